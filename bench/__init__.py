@@ -1,0 +1,1 @@
+"""clickrank beside its peers, on the same rows. Run `python -m bench --help`."""
