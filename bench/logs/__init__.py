@@ -1,0 +1,1 @@
+"""The logs that suites run on."""
