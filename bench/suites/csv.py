@@ -1,0 +1,17 @@
+"""Gzipped CSV, a file a day, to an evaluated, saved model with one penalty."""
+
+from collections.abc import Iterator
+
+from bench import ours
+from bench.contest import Contest, Options
+from bench.logs.generated import generated_logs
+from bench.logs.variants import gzipped_csv
+from bench.peers import peer
+
+
+def contests(options: Options) -> Iterator[Contest]:
+    for log in generated_logs(options):
+        task = gzipped_csv(log)
+        yield Contest(
+            log.name, [ours.train(task), peer("MLlib, hashed", "mllib:train", task=task, hashed=True)]
+        )
