@@ -1,0 +1,20 @@
+"""Impression logs to a logistic-regression click model and ranked candidates, on Spark."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from clickrank.store.runs import load
+    from clickrank.workflows.train import train
+
+__version__ = "0.1.0"
+__all__ = ["load", "train"]
+
+_HOMES = {"load": "clickrank.store.runs", "train": "clickrank.workflows.train"}
+
+
+def __getattr__(name: str) -> Any:
+    # Imported on first use, so that `--help` loads no numba and `load` no pyspark.
+    if name not in _HOMES:
+        raise AttributeError(f"module 'clickrank' has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)

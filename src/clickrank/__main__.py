@@ -1,0 +1,3 @@
+from clickrank.cli import main
+
+main()

@@ -1,0 +1,174 @@
+"""What a cell means, whatever type its file gave it: as a key, a number or a list."""
+
+from collections.abc import Callable, Sequence
+from functools import reduce
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from clickrank.arrays import Array, combine, hash_text, offsets_of, take_rows
+
+NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
+NO_NUMBER = ["", "na", "n/a", "nan", "null", "none", "\\n", "#n/a", "<na>"]
+_TRUTHS = {"true": 1.0, "t": 1.0, "yes": 1.0, "y": 1.0, "false": 0.0, "f": 0.0, "no": 0.0, "n": 0.0}
+_RESPELLED = {"": None, "True": "true", "TRUE": "true", "False": "false", "FALSE": "false"}
+
+
+def whole(column: pa.Array | pa.ChunkedArray) -> pa.Array:
+    if isinstance(column, pa.Array):
+        return column
+    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+
+
+def value_type(kind: pa.DataType) -> pa.DataType:
+    return kind.value_type if pa.types.is_dictionary(kind) else kind
+
+
+def is_text(kind: pa.DataType) -> bool:
+    return value_type(kind) in (pa.string(), pa.large_string(), pa.string_view())
+
+
+def is_list(kind: pa.DataType) -> bool:
+    return pa.types.is_list(kind) or pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind)
+
+
+def distinct(column: pa.Array | pa.ChunkedArray) -> tuple[Array, pa.Array]:
+    """Each row's code, and the values that the codes stand for. Some may be unused or null."""
+    column = whole(column)
+    if pa.types.is_null(column.type) or pa.types.is_string_view(column.type):
+        column = column.cast(pa.large_string())
+    if not pa.types.is_dictionary(column.type):
+        column = column.dictionary_encode()
+    codes, values = column.indices.cast(pa.int32()), column.dictionary
+    if pa.types.is_string_view(values.type):
+        values = values.cast(pa.large_string())
+    if codes.null_count:
+        codes = codes.fill_null(len(values))
+        values = pa.concat_arrays([values, pa.nulls(1, values.type)])
+    return codes.to_numpy(), values
+
+
+def by_distinct(column: pa.Array | pa.ChunkedArray, convert: Callable[[pa.Array], Array]) -> Array:
+    codes, values = distinct(column)
+    return convert(values).take(codes, axis=-1)
+
+
+def key_text(values: pa.Array) -> pa.Array:
+    """The one spelling of each value: 1, 1.0 and "1" agree, "01" is another, and NaN and "" are null."""
+    if pa.types.is_floating(values.type):
+        floats = values.cast(pa.float64()).to_numpy(zero_copy_only=False)
+        is_whole = (floats == np.floor(floats)) & (np.abs(floats) < 2.0**63)
+        wholes = pa.array(np.where(is_whole, floats, 0).astype(np.int64), mask=np.isnan(floats))
+        return pc.if_else(is_whole | np.isnan(floats), wholes.cast(pa.string()), values.cast(pa.string()))
+    if pa.types.is_timestamp(values.type):
+        values = values.cast(pa.timestamp("us"), safe=False)
+    try:
+        texts = values.cast(pa.string())
+    except pa.ArrowInvalid:  # Binary ids that are not text.
+        return pa.array([None if value is None else value.hex() for value in values.to_pylist()], pa.string())
+    if pa.types.is_integer(values.type):
+        return texts
+    if pa.types.is_decimal(values.type):
+        texts = pc.replace_substring_regex(texts, r"(\.\d*[1-9])0+$|\.0+$", r"\1")
+    if pc.any(pc.ends_with(texts, ".0")).as_py():  # As pandas writes an integer column with nulls.
+        texts = pc.replace_substring_regex(texts, r"^(0|-?[1-9]\d*)\.0$", r"\1")
+    respelled = pc.index_in(texts, pa.array(list(_RESPELLED)))
+    if respelled.null_count < len(texts):
+        texts = pc.if_else(respelled.is_valid(), pa.array(list(_RESPELLED.values())).take(respelled), texts)
+    return texts
+
+
+def key_texts(column: pa.Array | pa.ChunkedArray) -> pa.Array:
+    codes, values = distinct(column)
+    return key_text(values).take(codes)
+
+
+def key_hashes(column: pa.Array | pa.ChunkedArray) -> Array:
+    return by_distinct(column, lambda values: hash_text(key_text(values)))
+
+
+def ranks(column: pa.Array | pa.ChunkedArray) -> Array:
+    """Each id's place in order: numbers by size, whether or not they came as text, then text, then null."""
+
+    def order(values: pa.Array) -> Array:
+        texts = key_text(values)
+        sizes = pc.if_else(pc.match_substring_regex(texts, NUMBER), texts, None).cast(pa.float64())
+        by = pa.table({"size": sizes, "text": texts})  # Long ids can have one float, but not one text.
+        return np.argsort(pc.sort_indices(by, [("size", "ascending"), ("text", "ascending")]).to_numpy())
+
+    if pa.types.is_integer(column.type) and not column.null_count:
+        return whole(column).to_numpy()
+    return by_distinct(column, order)
+
+
+def plain(column: pa.Array | pa.ChunkedArray) -> pa.Array:
+    """Without a dictionary, which would travel whole with even a few rows."""
+    column = whole(column)
+    return column.dictionary_decode() if pa.types.is_dictionary(column.type) else column
+
+
+def stacked(tables: Sequence[pa.Table]) -> pa.Table:
+    """Tables with the same columns as one. Where files gave a column different types, it becomes text."""
+    columns = {}
+    for name in tables[0].column_names:
+        parts = [plain(table[name]) for table in tables]
+        kinds = {part.type for part in parts} - {pa.null()}
+        if len(kinds) > 1:
+            are_lists = any(map(is_list, kinds))
+            parts = [part if are_lists else key_texts(part) for part in parts]
+            kinds = {pa.list_(pa.string()) if are_lists else pa.string()}
+        kind = kinds.pop() if kinds else pa.null()
+        columns[name] = pa.concat_arrays([part.cast(kind) for part in parts])
+    return pa.table(columns)
+
+
+def joint_hashes(table: pa.Table, names: Sequence[str]) -> Array:
+    return reduce(combine, (key_hashes(table[name]) for name in names))
+
+
+def numbers(column: pa.Array | pa.ChunkedArray) -> Array:
+    """Floats, with NaN for an empty cell and infinity for one that holds no finite number."""
+    if is_text(column.type):
+        return by_distinct(column, _parse_numbers)
+    if pa.types.is_dictionary(column.type):
+        return by_distinct(column, numbers)
+    column = whole(column)
+    if not pa.types.is_integer(column.type):
+        column = column.cast(pa.float64(), safe=False)
+    return column.to_numpy(zero_copy_only=False).astype(np.float64, copy=False)
+
+
+def _parse_numbers(texts: pa.Array) -> Array:
+    try:
+        return texts.cast(pa.float64()).to_numpy(zero_copy_only=False)
+    except pa.ArrowInvalid:
+        texts = pc.utf8_lower(pc.utf8_trim_whitespace(texts.cast(pa.string()))).fill_null("")
+    words = {**dict.fromkeys(NO_NUMBER, np.nan), **_TRUTHS}
+    meanings = pa.array(list(words.values())).take(pc.index_in(texts, pa.array(list(words))))
+    parsed = pc.if_else(pc.match_substring_regex(texts, NUMBER), texts, None).cast(pa.float64())
+    return pc.coalesce(parsed, meanings, np.inf).to_numpy()
+
+
+def lists(column: pa.Array | pa.ChunkedArray) -> tuple[Array, pa.Array]:
+    """The offsets and the elements of an array column. A null has no elements."""
+    column = whole(column)
+    return offsets_of(pc.list_value_length(column).fill_null(0).to_numpy()), column.flatten()
+
+
+def vectors(column: pa.Array | pa.ChunkedArray) -> tuple[Array, Array]:
+    """The offsets and the numbers of an array column, or of text such as "[0.1, 0.2]"."""
+    if is_list(column.type):
+        offsets, elements = lists(column)
+        return offsets, numbers(elements)
+    codes, texts = distinct(column)
+    texts = key_text(pc.utf8_trim(texts.cast(pa.string()), "[](){} \n"))
+    offsets, elements = lists(pc.split_pattern_regex(texts, r"\s*[,;|]\s*|\s+"))
+    offsets, taken = take_rows(offsets, codes)
+    return offsets, _parse_numbers(elements)[taken]
+
+
+def is_empty(column: pa.Array | pa.ChunkedArray) -> Array:
+    if is_text(column.type):
+        return by_distinct(column, lambda texts: np.asarray(pc.equal(pc.binary_length(texts), 0).fill_null(True)))
+    return np.asarray(whole(column).is_null(nan_is_null=True))

@@ -1,0 +1,118 @@
+"""From a TOML file and `--set` overrides to a checked config."""
+
+import os
+import tomllib
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from clickrank.config.schema import Config, Join, Section
+from clickrank.errors import ConfigError, suggestion
+from clickrank.redaction import redact
+
+_PATH_KEYS = {"output", "work", "path", "suite"}
+
+
+def load_config(file: str | os.PathLike[str] | None, overrides: Iterable[str] = ()) -> Config:
+    settings = _read(Path(file)) if file else {}
+    for override in overrides:
+        _apply(settings, override)
+    if isinstance(settings.get("spark"), dict):
+        settings["spark"] = _dotted(settings["spark"])
+    try:
+        return Config.model_validate(settings, context={"base": os.path.dirname(file or "")})
+    except ValidationError as error:
+        problems: dict[str, str] = {}
+        # A misspelled key also makes the right one go missing, so it is named first.
+        for problem in sorted(error.errors(), key=lambda problem: problem["type"] != "extra_forbidden"):
+            key, _ = _locate(problem["loc"])
+            problems.setdefault(key, _explain(problem))
+        source = file or "the config (no file was given with -c)"
+        raise ConfigError(redact("\n  ".join([f"In {source}:", *problems.values()])), "config") from None
+
+
+def _read(file: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(file.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise ConfigError(f"Cannot read the config {file}: {error.strerror}.", "config") from None
+    except ValueError as error:
+        raise ConfigError(f"{file} is not valid UTF-8 TOML: {error}.", "config") from None
+
+
+def _apply(settings: dict[str, Any], override: str) -> None:
+    key, equals, text = (part.strip() for part in override.partition("="))
+    if not key or not equals:
+        raise ConfigError(redact(f"--set {override}: write it as key=value, like model.l2=0.01."), "config")
+    try:
+        value = tomllib.loads(f"value = {text}")["value"]
+    except tomllib.TOMLDecodeError:
+        value = text
+    *tables, name = key.replace('"', "").split(".")
+    if tables[:1] == ["spark"]:
+        tables, name = ["spark"], ".".join([*tables[1:], name])
+    table: Any = settings
+    try:
+        for step in tables:
+            table = table[int(step)] if isinstance(table, list) else table.setdefault(step, {})
+        table[name] = value if "derive" in tables else _from_working_folder(name, value)
+    except (AttributeError, IndexError, TypeError, ValueError):
+        raise ConfigError(f"--set {key}: {'.'.join(tables)} is not a table of the config.", "config") from None
+
+
+def _from_working_folder(key: str, value: Any) -> Any:
+    if isinstance(value, dict) and key != "derive":
+        return {name: _from_working_folder(name, item) for name, item in value.items()}
+    if isinstance(value, list):
+        return [_from_working_folder(key, item) for item in value]
+    if key in _PATH_KEYS and "://" not in str(value):
+        return os.path.abspath(os.path.expanduser(str(value)))
+    return value
+
+
+def _dotted(table: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """Spark's keys in full, whether or not they were quoted or began with `spark.`."""
+    flat = {}
+    for name, value in table.items():
+        if isinstance(value, dict):
+            flat.update(_dotted(value, f"{prefix}{name}."))
+        else:
+            flat["spark." + (prefix + name).removeprefix("spark.")] = value
+    return flat
+
+
+def _locate(steps: tuple[int | str, ...]) -> tuple[str, type[Section]]:
+    """The dotted key that a validation error is about, and the section that holds it."""
+    section: type[Section] = Config
+    names = []
+    for step in (step for step in steps if isinstance(step, str)):
+        names.append(step)
+        field = section.model_fields.get(step)
+        inner = Join if field and step == "join" else field and field.annotation
+        if not (isinstance(inner, type) and issubclass(inner, Section)):
+            break
+        section = inner
+    return ".".join(names), section
+
+
+def _explain(problem: Any) -> str:
+    key, section = _locate(problem["loc"])
+    name = key.rpartition(".")[2]
+    if problem["type"] == "extra_forbidden":
+        homes = [
+            f"{table}.{name}"
+            for table, field in Config.model_fields.items()
+            if name in getattr(field.annotation, "model_fields", ())
+        ]
+        return f"unknown key `{key}`. " + suggestion(key if homes else name, homes or section.model_fields)
+    if problem["type"] == "value_error":
+        return f"`{key}`: {problem['ctx']['error']}." if key else f"{problem['ctx']['error']}."
+    field = section.model_fields.get(name)
+    meaning = " ".join(((field and field.description) or "").split())
+    if problem["type"] == "missing":
+        return f"`{key}` is missing. {meaning}"
+    if key == "model.l2":
+        return f"`{key}` cannot be {problem['input']!r}. Give {meaning} No number may be negative."
+    return f"`{key}` cannot be {problem['input']!r}. {problem['msg']}. {meaning}"

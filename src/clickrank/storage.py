@@ -1,0 +1,180 @@
+"""Files and folders on any `pyarrow.fs` store."""
+
+import json
+import os
+import re
+import uuid
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from fnmatch import fnmatchcase
+from typing import Any, Self
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+from pyarrow import fs
+
+from clickrank.errors import ConfigError
+from clickrank.redaction import redact
+
+
+@dataclass(frozen=True)
+class Location:
+    filesystem: fs.FileSystem = field(compare=False, repr=False)
+    path: str
+    prefix: str = ""
+    """What stands before the path in its URI, without credentials."""
+
+    @classmethod
+    def of(cls, uri: str | os.PathLike[str]) -> Self:
+        uri = re.sub(r"^file:(//)?", "", os.fspath(uri))
+        if "://" not in uri:
+            return cls(fs.LocalFileSystem(), os.path.abspath(os.path.expanduser(uri)))
+        try:
+            filesystem, path = fs.FileSystem.from_uri(re.sub(r"^s3[an]:", "s3:", uri))
+        except pa.ArrowInvalid as error:
+            raise ConfigError(redact(f"pyarrow cannot open {uri}: {error}"), "path") from None
+        scheme, address = redact(uri).split("://", 1)
+        host = address.split("/")[0] if path.startswith("/") else ""
+        return cls(filesystem, path.rstrip("/"), f"{scheme}://{host}")
+
+    def __str__(self) -> str:
+        return self.prefix + self.path
+
+    def __truediv__(self, name: str) -> Self:
+        return replace(self, path=f"{self.path.rstrip('/')}/{name}")
+
+    @property
+    def name(self) -> str:
+        return self.path.rpartition("/")[2]
+
+    @property
+    def parent(self) -> Self:
+        return replace(self, path=self.path.rpartition("/")[0] or "/")
+
+    @property
+    def is_local(self) -> bool:
+        return not self.prefix
+
+    def info(self) -> fs.FileInfo:
+        return self.filesystem.get_file_info(self.path)
+
+    def exists(self) -> bool:
+        return self.info().type != fs.FileType.NotFound
+
+    def children(self) -> list[Self]:
+        return [child for child, _ in self._list(recursive=False)]
+
+    def files(self) -> list[tuple[Self, fs.FileInfo]]:
+        """This file, or every file below this folder."""
+        if (info := self.info()).is_file:
+            return [(self, info)]
+        return [(child, info) for child, info in self._list(recursive=True) if info.is_file]
+
+    def _list(self, recursive: bool) -> list[tuple[Self, fs.FileInfo]]:
+        if self.info().type != fs.FileType.Directory:
+            return []
+        found = self.filesystem.get_file_info(fs.FileSelector(self.path, True, recursive))
+        return [(replace(self, path=info.path), info) for info in sorted(found, key=lambda info: info.path)]
+
+    def glob(self) -> Iterator[Self]:
+        """What this path names, with `*`, `?`, `[a-z]` and `**` read as in a shell."""
+        if not re.search(r"[*?\[]", self.path) or self.exists():
+            yield self
+            return
+        for folder in self.parent.glob():
+            if self.name == "**":
+                yield folder
+                yield from (child for child, info in folder._list(recursive=True) if not info.is_file)
+            else:
+                yield from (child for child in folder.children() if fnmatchcase(child.name, self.name))
+
+    def make_folder(self) -> Self:
+        if self.is_local or not self.filesystem.type_name.startswith(("s3", "gcs")):  # These have no folders.
+            self.filesystem.create_dir(self.path)
+        return self
+
+    def delete(self) -> None:
+        with suppress(FileNotFoundError):
+            if (info := self.info()).is_file:
+                self.filesystem.delete_file(self.path)
+            elif info.type == fs.FileType.Directory:
+                self.filesystem.delete_dir(self.path)
+
+    def delete_if_empty(self) -> None:
+        if self.is_local:
+            with suppress(OSError):
+                os.rmdir(self.path)
+
+    def move(self, target: "Location") -> None:
+        """A rename on a disk. On an object store it is a copy, and takes one file only."""
+        self.filesystem.move(self.path, target.path)
+
+    def move_folder(self, target: "Location", last: str) -> None:
+        """One rename where that is possible. Otherwise a copy, in which the file named `last` comes last."""
+        if self.is_local and target.is_local:
+            self.sync()
+            target.parent.make_folder()
+            with suppress(OSError):  # They are on different disks, or the target holds files.
+                return os.rename(self.path, target.path)
+        for child in sorted(self.children(), key=lambda child: child.name == last):
+            if child.name == last:
+                (target / last).write_bytes(child.read_bytes())
+            else:
+                child.copy(target / child.name)
+        return self.delete()
+
+    def copy(self, target: "Location") -> None:
+        """Copy this file, or every file below this folder, to any store."""
+        for file, _ in self.files():
+            copy = replace(target, path=target.path + file.path.removeprefix(self.path))
+            copy.parent.make_folder()
+            fs.copy_files(
+                file.path,
+                copy.path,
+                source_filesystem=self.filesystem,
+                destination_filesystem=copy.filesystem,
+            )
+
+    def read_bytes(self) -> bytes:
+        with self.filesystem.open_input_stream(self.path, compression=None) as stream:
+            return stream.read()
+
+    def write_bytes(self, content: bytes | pa.Buffer) -> None:
+        """Readers see the old content or the new, never a part."""
+        self.parent.make_folder()
+        # An object appears whole when its upload ends; a file has to be renamed into place.
+        uploads = self.filesystem.type_name in ("s3", "gcs")
+        draft = self if uploads else self.parent / f".{self.name}.{uuid.uuid4().hex}"
+        try:
+            with self.filesystem.open_output_stream(draft.path, compression=None) as stream:
+                stream.write(content)
+            if not uploads:
+                draft.move(self)
+        finally:
+            if not uploads:
+                draft.delete()
+
+    def sync(self) -> None:
+        """Make local files outlast a power cut."""
+        for file, _ in self.files() if self.is_local else []:
+            with open(file.path, "rb") as stream:
+                os.fsync(stream.fileno())
+
+    def read_json(self) -> Any:
+        return json.loads(self.read_bytes())
+
+    def write_json(self, content: Any) -> None:
+        self.write_bytes(json.dumps(content, indent=1, ensure_ascii=False, allow_nan=False).encode() + b"\n")
+
+    def open_parquet(self, **options: Any) -> pq.ParquetFile:
+        return pq.ParquetFile(self.path, filesystem=self.filesystem, **options)
+
+    def read_table(self) -> pa.Table:
+        with self.open_parquet(page_checksum_verification=True) as file:
+            return file.read()
+
+    def write_table(self, table: pa.Table, **options: Any) -> None:
+        sink = pa.BufferOutputStream()
+        pq.write_table(table, sink, write_page_checksum=True, **options)
+        self.write_bytes(sink.getvalue())
