@@ -1,0 +1,31 @@
+"""The unit of a pass: as many encoded rows as keep their logits in the processor's cache."""
+
+from dataclasses import dataclass
+
+from clickrank.arrays import Array
+from clickrank.glm.matrices import Matrix, logits_of, packed
+
+BLOCK_ROWS = 32_768
+
+
+@dataclass(frozen=True)
+class Block:
+    matrices: list[Matrix]
+    labels: Array  # (labels, rows): shares of clicks, or one row of class numbers
+    row_weights: Array | None
+
+    def __len__(self) -> int:
+        return self.labels.shape[1]
+
+    def logits(self, weights: Array) -> Array:
+        return logits_of(self.matrices, weights, len(self))
+
+    def take(self, rows: Array | slice) -> "Block":
+        return Block(
+            packed([matrix.take(rows) for matrix in self.matrices]),
+            self.labels[:, rows].copy(),
+            None if self.row_weights is None else self.row_weights[rows],
+        )
+
+    def cut(self) -> list["Block"]:
+        return [self.take(slice(start, start + BLOCK_ROWS)) for start in range(0, len(self), BLOCK_ROWS)]

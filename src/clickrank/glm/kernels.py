@@ -1,0 +1,93 @@
+"""The compiled loops of a pass.
+
+One-hot columns go four at a time: one alone would wait on its own last addition whenever a value
+repeats, and all at once would push each column's weights out of the cache.
+"""
+
+import numpy as np
+
+from clickrank.arrays import Array
+from clickrank.compiled import compiled
+
+
+@compiled
+def gather_one_hot(codes: Array, starts: Array, weights: Array, logits: Array) -> None:
+    fours = len(codes) // 4 * 4
+    for j in range(0, fours, 4):
+        a, b, c, d = codes[j], codes[j + 1], codes[j + 2], codes[j + 3]
+        wa, wb = weights[starts[j] :], weights[starts[j + 1] :]
+        wc, wd = weights[starts[j + 2] :], weights[starts[j + 3] :]
+        for row in range(len(logits)):
+            logits[row] += (wa[a[row]] + wb[b[row]]) + (wc[c[row]] + wd[d[row]])
+    for j in range(fours, len(codes)):
+        a, wa = codes[j], weights[starts[j] :]
+        for row in range(len(logits)):
+            logits[row] += wa[a[row]]
+
+
+@compiled
+def scatter_one_hot(codes: Array, starts: Array, amounts: Array, sums: Array) -> None:
+    fours = len(codes) // 4 * 4
+    for j in range(0, fours, 4):
+        a, b, c, d = codes[j], codes[j + 1], codes[j + 2], codes[j + 3]
+        sa, sb, sc, sd = (
+            sums[starts[j] :],
+            sums[starts[j + 1] :],
+            sums[starts[j + 2] :],
+            sums[starts[j + 3] :],
+        )
+        for row in range(len(amounts)):
+            amount = amounts[row]
+            sa[a[row]] += amount
+            sb[b[row]] += amount
+            sc[c[row]] += amount
+            sd[d[row]] += amount
+    for j in range(fours, len(codes)):
+        a, sa = codes[j], sums[starts[j] :]
+        for row in range(len(amounts)):
+            sa[a[row]] += amounts[row]
+
+
+@compiled
+def gather_sparse(offsets: Array, slots: Array, values: Array, weights: Array, logits: Array) -> None:
+    """No `values` means that all are 1."""
+    for row in range(len(logits)):
+        total = 0.0
+        for entry in range(offsets[row], offsets[row + 1]):
+            at = np.uint64(entry)  # An unsigned index spares the test for a negative one.
+            total += weights[slots[at]] * (values[at] if len(values) else 1.0)
+        logits[row] += total
+
+
+@compiled
+def scatter_sparse(offsets: Array, slots: Array, values: Array, amounts: Array, sums: Array) -> None:
+    for row in range(len(amounts)):
+        amount = amounts[row]
+        for entry in range(offsets[row], offsets[row + 1]):
+            at = np.uint64(entry)
+            sums[slots[at]] += amount * (values[at] if len(values) else 1.0)
+
+
+@compiled
+def add_half_gram(rows: Array, places: Array, values: Array, curvature: Array, half: Array) -> None:
+    """Add H to `half`, where H + Hᵀ = Xᵀ diag(curvature) X. Entries of X with a negative place are left out."""
+    ends = np.zeros(len(curvature) + 1, np.int64)
+    for entry in range(len(rows)):
+        ends[rows[entry] + 1] += places[entry] >= 0
+    for row in range(len(curvature)):
+        ends[row + 1] += ends[row]
+    row_places, row_values = np.empty(ends[-1], np.uint32), np.empty(ends[-1])
+    for entry in range(len(rows)):
+        if places[entry] >= 0:
+            at = ends[rows[entry]]
+            row_places[at], row_values[at] = places[entry], values[entry]
+            ends[rows[entry]] = at + 1
+    start = 0
+    for row in range(len(curvature)):
+        these, amounts = row_places[start : ends[row]], row_values[start : ends[row]]
+        for first in range(len(these)):
+            line, scaled = half[these[first]], curvature[row] * amounts[first]
+            line[these[first]] += 0.5 * scaled * amounts[first]
+            for second in range(first):
+                line[these[second]] += scaled * amounts[second]
+        start = ends[row]

@@ -1,0 +1,121 @@
+"""Encoded rows, in the three shapes that features take.
+
+Each matrix addresses one vector of weights by *slot*. Slot 0 is the bias.
+"""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Self, TypeAlias
+
+import numpy as np
+
+from clickrank.arrays import Array, owners, take_rows
+from clickrank.glm import kernels
+
+Entries: TypeAlias = tuple[Array, Array, Array]
+"""The row, slot and value of each cell that is stored."""
+
+
+@dataclass(frozen=True)
+class OneHot:
+    """Columns with one value a row. Code 0 is a value without a weight: its slot always holds zero."""
+
+    codes: Array  # (columns, rows), in the narrowest unsigned type
+    starts: Array  # (columns,): the slot of each column's code 0
+
+    def add_product(self, weights: Array, logits: Array) -> None:
+        kernels.gather_one_hot(self.codes, self.starts, weights, logits)
+
+    def add_transposed(self, amounts: Array, sums: Array) -> None:
+        kernels.scatter_one_hot(self.codes, self.starts, amounts, sums)
+        sums[self.starts] = 0
+
+    def squared(self) -> Self:
+        return self
+
+    def take(self, rows: Array | slice) -> Self:
+        return replace(self, codes=np.ascontiguousarray(self.codes[:, rows]))
+
+    def entries(self) -> Entries:
+        columns, rows = self.codes.shape
+        slots = self.codes + self.starts[:, None]
+        return np.tile(np.arange(rows), columns), slots.ravel(), (self.codes > 0).ravel().astype(float)
+
+
+@dataclass(frozen=True)
+class Dense:
+    values: Array  # (columns, rows)
+    slots: Array  # (columns,)
+
+    def add_product(self, weights: Array, logits: Array) -> None:
+        logits += weights[self.slots] @ self.values
+
+    def add_transposed(self, amounts: Array, sums: Array) -> None:
+        sums[self.slots] += self.values @ amounts
+
+    def squared(self) -> Self:
+        return replace(self, values=self.values**2)
+
+    def take(self, rows: Array | slice) -> Self:
+        return replace(self, values=self.values[:, rows])
+
+    def entries(self) -> Entries:
+        columns, rows = np.nonzero(self.values)
+        return rows, self.slots[columns], self.values[columns, rows]
+
+
+@dataclass(frozen=True)
+class Sparse:
+    offsets: Array  # (rows + 1,)
+    slots: Array  # uint32, one an entry
+    values: Array  # one an entry, or empty when all are 1
+
+    def add_product(self, weights: Array, logits: Array) -> None:
+        kernels.gather_sparse(self.offsets, self.slots, self.values, weights, logits)
+
+    def add_transposed(self, amounts: Array, sums: Array) -> None:
+        kernels.scatter_sparse(self.offsets, self.slots, self.values, amounts, sums)
+
+    def squared(self) -> Self:
+        return replace(self, values=self.values**2)
+
+    def take(self, rows: Array | slice) -> "Sparse":
+        if isinstance(rows, slice):
+            offsets = self.offsets[rows.start : rows.stop + 1]
+            span = slice(offsets[0], offsets[-1])
+            return Sparse(offsets - offsets[0], self.slots[span], self.values[span])
+        offsets, taken = take_rows(self.offsets, rows)
+        return Sparse(offsets, self.slots[taken], self.values[taken] if len(self.values) else self.values)
+
+    def entries(self) -> Entries:
+        values = self.values if len(self.values) else np.ones(len(self.slots))
+        return owners(self.offsets), self.slots.astype(np.int64), values
+
+
+Matrix: TypeAlias = OneHot | Dense | Sparse
+
+
+def packed(matrices: Sequence[Matrix]) -> list[Matrix]:
+    """The same columns in as few matrices as their types allow."""
+    one_hots = defaultdict(list)
+    for matrix in matrices:
+        if isinstance(matrix, OneHot):
+            one_hots[matrix.codes.dtype].append(matrix)
+    result: list[Matrix] = [
+        OneHot(np.concatenate([m.codes for m in alike]), np.concatenate([m.starts for m in alike]))
+        for alike in one_hots.values()
+    ]
+    dense = [matrix for matrix in matrices if isinstance(matrix, Dense)]
+    if len(dense) > 1:
+        dense = [Dense(np.concatenate([m.values for m in dense]), np.concatenate([m.slots for m in dense]))]
+    return [*result, *dense, *(matrix for matrix in matrices if isinstance(matrix, Sparse))]
+
+
+def logits_of(matrices: Sequence[Matrix], weights: Array, rows: int) -> Array:
+    """(outputs, rows), from weights of shape (outputs, slots)."""
+    logits = np.repeat(weights[:, :1], rows, axis=1)
+    for matrix in matrices:
+        for output, logit in zip(weights, logits, strict=True):
+            matrix.add_product(output, logit)
+    return logits

@@ -1,0 +1,90 @@
+"""A solver's whole view of a problem. Weights have the shape (outputs, slots); slot 0 is the bias."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal, Protocol, TypeAlias
+
+import numpy as np
+
+from clickrank.arrays import Array
+
+Stop: TypeAlias = Literal["converged", "max_passes", "steps", "separation", "stalled", "diverged"]
+Watcher: TypeAlias = Callable[[Array, float, float], None]
+"""Is told the weights, the objective and the estimated relative gap after each step."""
+
+
+@dataclass(frozen=True)
+class Curvature:
+    """The loss's Hessian: all of its diagonal, and a dense block over the slots that matter most."""
+
+    diagonal: Array
+    block: Array
+    places: Array
+    """Each slot's row of the block, or -1. Slots that share a row move together in it."""
+    noise: float
+    """The curvature that the rows left out of the block's sample could hide in any direction."""
+
+
+@dataclass(frozen=True)
+class Point:
+    weights: Array
+    loss: float
+    gradient: Array
+    curvature: Curvature | None = None
+
+
+class MeanLoss(Protocol):
+    passes: int
+
+    def at(self, weights: Array, curvature: bool = False) -> Point: ...
+
+
+@dataclass(frozen=True)
+class Penalty:
+    l2: Array
+    """For each slot; 0 for the bias."""
+    l1: float = 0.0
+
+    @classmethod
+    def even(cls, width: int, l2: float, l1: float = 0.0) -> "Penalty":
+        return cls(np.concatenate([[0.0], np.full(width - 1, l2)]), l1)
+
+    @property
+    def is_none(self) -> bool:
+        return not self.l1 and not self.l2.any()
+
+    def objective(self, point: Point) -> float:
+        squares = np.einsum("j,ij,ij->", self.l2, point.weights, point.weights)
+        sizes = np.abs(point.weights[:, 1:]).sum() if self.l1 else 0.0
+        return float(point.loss + squares / 2 + self.l1 * sizes)
+
+    def gradient(self, point: Point) -> Array:
+        """The objective's gradient; at a kink of the L1 term, the smallest subgradient."""
+        smooth = point.gradient + self.l2 * point.weights
+        if self.l1:
+            own, weights = smooth[:, 1:], point.weights[:, 1:]
+            smooth[:, 1:] = np.where(weights == 0, shrink(own, self.l1), own + self.l1 * np.sign(weights))
+        return smooth
+
+
+def shrink(values: Array, amount: float) -> Array:
+    return np.sign(values) * np.maximum(np.abs(values) - amount, 0)
+
+
+@dataclass(frozen=True)
+class Solution:
+    weights: Array
+    objective: float
+    stop: Stop
+    gap: float
+    """An estimate of (objective − optimum) / optimum."""
+    runaways: tuple[int, ...] = ()
+    """After `separation`: the slots whose weights would grow without end, fastest first."""
+
+
+class Solver(Protocol):
+    """Keeps its place between calls, so that the next penalty starts from the last one's optimum."""
+
+    point: Point
+
+    def minimize(self, penalty: Penalty, tolerance: float, watch: Watcher) -> Solution: ...
