@@ -1,0 +1,121 @@
+"""Gives each value of each feature a slot, and turns tables into matrices.
+
+The encoder is built from *terms*: a table with a row for each weight (feature, value, key, count),
+in the order of the features. A stored model's weights table is such a table.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from clickrank.arrays import Array, KeyIndex, offsets_of, owners
+from clickrank.features.feature import DenseFeature, Feature, KeyedFeature, blaming
+from clickrank.features.tokens import Tokens
+from clickrank.glm.matrices import Dense, Matrix, OneHot, Sparse
+
+TERMS = pa.schema([("feature", pa.int32()), ("value", pa.string()), ("key", pa.uint64()), ("count", pa.int64())])
+
+
+@dataclass
+class Vocabulary:
+    keys: Array
+    idf: Array | None
+
+    @cached_property
+    def _index(self) -> KeyIndex:
+        return KeyIndex(self.keys)
+
+    def codes(self, keys: Array) -> Array:
+        """From 1; 0 for a key that has no weight."""
+        return (self._index.find(keys) + 1).astype(np.min_scalar_type(len(self.keys)))
+
+    def __reduce__(self) -> tuple[type["Vocabulary"], tuple[Array, Array | None]]:
+        return Vocabulary, (self.keys, self.idf)  # The index is quicker to rebuild than to send.
+
+
+class Encoder:
+    def __init__(self, features: Sequence[Feature], terms: pa.Table, rows: int) -> None:
+        self.features, self.rows = tuple(features), rows
+        sizes = np.bincount(terms["feature"].to_numpy(), minlength=len(features))
+        keyed = np.array([isinstance(feature, KeyedFeature) for feature in features])
+        self.starts = 1 + offsets_of(sizes + keyed)
+        """Each feature's first slot, then the width. A keyed feature's first slot has no weight."""
+        self._unused = np.concatenate([[0], self.starts[:-1][keyed]])
+        self.vocabularies: dict[int, Vocabulary] = {}
+        for number, (feature, first) in enumerate(zip(features, offsets_of(sizes), strict=False)):
+            if isinstance(feature, KeyedFeature):
+                own = terms.slice(first, sizes[number])
+                idf = np.log((1 + rows) / (1 + own["count"].to_numpy())) + 1 if feature.is_text else None
+                self.vocabularies[number] = Vocabulary(own["key"].to_numpy(), idf)
+
+    @property
+    def width(self) -> int:
+        return int(self.starts[-1])
+
+    @property
+    def columns(self) -> list[str]:
+        return list(dict.fromkeys(column for feature in self.features for column in feature.columns))
+
+    def term_slots(self) -> Array:
+        """The slot of each term."""
+        return np.delete(np.arange(self.width), self._unused)
+
+    def per_slot(self, per_feature: Array) -> Array:
+        """Spread a value for each feature over its slots. The bias gets 0."""
+        return np.concatenate([[0], np.repeat(per_feature, np.diff(self.starts))])
+
+    def units(self) -> tuple[Array, Array]:
+        """For each slot: the scale of its number, and the center that belongs in the bias."""
+        scale, center = np.ones(self.width), np.zeros(self.width)
+        for feature, start, stop in zip(self.features, self.starts, self.starts[1:], strict=False):
+            if isinstance(feature, DenseFeature):
+                dimensions = slice(start, start + len(feature.numbers.scale))
+                scale[dimensions], center[dimensions] = feature.numbers.scale, feature.numbers.center
+            elif feature.numbers:
+                scale[start:stop] = feature.numbers.scale[0]
+        return scale, center
+
+    def encode(self, table: pa.Table, unseen: Array | None = None) -> list[Matrix]:
+        """A matrix for each feature. Adds to `unseen` (features, 2) its values without a weight, and all."""
+        return [
+            self.encode_feature(number, table, None if unseen is None else unseen[number])
+            for number in range(len(self.features))
+        ]
+
+    def encode_feature(self, number: int, table: pa.Table, unseen: Array | None = None) -> Matrix:
+        feature, start = self.features[number], self.starts[number]
+        with blaming(feature):
+            if isinstance(feature, DenseFeature):
+                values, nulls = feature.numbers.values(table)
+                values = np.vstack([values, nulls]) if feature.numbers.had_nulls else values
+                return Dense(values, start + np.arange(len(values)))
+            tokens = feature.tokens(table)
+            factor = feature.numbers.values(table)[0][0] if feature.numbers else None
+        codes = self.vocabularies[number].codes(tokens.keys).take(tokens.codes)
+        if unseen is not None:
+            unseen += len(codes) - np.count_nonzero(codes), len(codes)
+        if tokens.offsets is None and factor is None:
+            return OneHot(codes[None], np.array([start]))
+        return _sparse(tokens, codes, start, self.vocabularies[number].idf, factor)
+
+
+def _sparse(tokens: Tokens, codes: Array, start: int, idf: Array | None, factor: Array | None) -> Sparse:
+    known = codes > 0
+    offsets, codes = offsets_of(known)[tokens.row_offsets], codes[known]
+    values = np.zeros(0)
+    if factor is not None:
+        values = factor[owners(offsets)]
+    elif idf is not None and tokens.values is not None:
+        rows, values = owners(offsets), tokens.values[known] * idf[codes - 1]
+        values /= np.sqrt(np.bincount(rows, values**2))[rows]
+    return Sparse(offsets, codes.astype(np.uint32) + np.uint32(start), values)
+
+
+def numbered_terms(features: Sequence[Feature], terms: pa.Table) -> pa.Table:
+    """From a table that names its features, and keeps keys as signed integers, which Spark can read."""
+    numbers = pc.index_in(terms["feature"], pa.array([feature.name for feature in features], pa.string()))
+    return terms.set_column(0, "feature", numbers).select(TERMS.names).cast(TERMS, safe=False)

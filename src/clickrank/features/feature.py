@@ -1,0 +1,79 @@
+"""A feature: a named group of weights, and the recipe for its values."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import reduce
+from typing import Literal, TypeAlias
+
+import pyarrow as pa
+
+from clickrank.errors import DataError
+from clickrank.features.keyed import Keyed, Words
+from clickrank.features.numeric import Scaled
+from clickrank.features.tokens import Tokens
+
+NULL_INDICATOR = "is null"
+
+
+@dataclass(frozen=True)
+class DenseFeature:
+    """A weight for each dimension, and one for "is null" if training had nulls."""
+
+    name: str
+    numbers: Scaled
+    kind: Literal["dense"] = "dense"
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return self.numbers.source.columns
+
+    def value_names(self) -> list[str | None]:
+        return self.numbers.source.names() + [NULL_INDICATOR] * self.numbers.had_nulls
+
+
+@dataclass(frozen=True)
+class KeyedFeature:
+    """A weight for each value of a column, or for each combination of several, times an optional number."""
+
+    name: str
+    factors: tuple[Keyed, ...]
+    numbers: Scaled | None = None
+    kind: Literal["keyed"] = "keyed"
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        numeric = self.numbers.source.columns if self.numbers else ()
+        return (*(factor.column for factor in self.factors), *numeric)
+
+    @property
+    def is_text(self) -> bool:
+        return len(self.columns) == 1 and isinstance(self.factors[0], Words)
+
+    def tokens(self, table: pa.Table) -> Tokens:
+        if self.is_text:
+            return self.factors[0].tokens(table)
+        return crossed(self.factors, table)
+
+
+def crossed(factors: Sequence[Keyed], table: pa.Table) -> Tokens:
+    parts = [factor.tokens(table) for factor in factors]
+    return replace(parts[0], values=None) if len(parts) == 1 else reduce(Tokens.cross, map(Tokens.as_factor, parts))
+
+
+Feature: TypeAlias = DenseFeature | KeyedFeature
+
+
+@contextmanager
+def blaming(feature: Feature) -> Iterator[None]:
+    """Put the feature's name on what goes wrong with its cells."""
+    try:
+        yield
+    except DataError as error:
+        raise DataError(f"The feature {feature.name!r} cannot be encoded: {error}", error.code) from None
+    except (pa.ArrowNotImplementedError, pa.ArrowTypeError) as error:
+        raise DataError(
+            f"The feature {feature.name!r} does not suit its column's type ({error}). "
+            "Arrays go under `features.multi` or `features.vector`; other types can be cast in `log.derive`.",
+            "type",
+        ) from None

@@ -1,0 +1,126 @@
+"""The ways in which a column becomes tokens."""
+
+from dataclasses import dataclass, replace
+from typing import Literal, TypeAlias
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from clickrank import cells
+from clickrank.arrays import Array, offsets_of, owners, take_rows
+from clickrank.compiled import compiled
+from clickrank.features.tokens import Tokens, paired
+
+# Scripts that put no spaces between words count each character as one.
+_UNSPACED = r"([\p{Han}\p{Hiragana}\p{Katakana}])"
+_BETWEEN_WORDS = r"[^\p{L}\p{M}\p{N}_]+"
+
+
+@dataclass(frozen=True)
+class Category:
+    column: str
+    kind: Literal["category"] = "category"
+
+    def tokens(self, table: pa.Table) -> Tokens:
+        codes, values = cells.distinct(table[self.column])
+        return Tokens.of(codes, cells.key_text(values))
+
+
+@dataclass(frozen=True)
+class Hashed:
+    column: str
+    buckets: int
+    kind: Literal["hashed"] = "hashed"
+
+    def tokens(self, table: pa.Table) -> Tokens:
+        tokens = Category(self.column).tokens(table)
+        return Tokens.of(tokens.codes, pa.array(tokens.keys % np.uint64(self.buckets)).cast(pa.string()))
+
+
+@dataclass(frozen=True)
+class Bins:
+    column: str
+    edges: tuple[float, ...] = ()
+    kind: Literal["bins"] = "bins"
+
+    def tokens(self, table: pa.Table) -> Tokens:
+        values = np.require(cells.numbers(table[self.column]), requirements=["C", "W"])
+        return Tokens.of(_bin_of(values, np.array(self.edges, float)), self.names())
+
+    def names(self) -> pa.Array:
+        """Each bin's interval, then null."""
+        bounds = ["-inf", *(repr(edge).removesuffix(".0") for edge in self.edges), "inf"]
+        return pa.array([*map("[{}, {})".format, bounds, bounds[1:]), None], pa.string())
+
+
+@compiled
+def _bin_of(values: Array, edges: Array) -> Array:
+    """Counting the edges below a value has no branch, and so beats a binary search."""
+    bins = np.zeros(len(values), np.int32)
+    for start in range(0, len(values), 1024):
+        some, theirs = values[start : start + 1024], bins[start : start + 1024]
+        for edge in edges:
+            for row in range(len(some)):
+                theirs[row] += some[row] >= edge
+        for row in range(len(some)):
+            theirs[row] += (len(edges) + 1) * (some[row] != some[row])
+    return bins
+
+
+@dataclass(frozen=True)
+class Multi:
+    column: str
+    separator: str
+    kind: Literal["multi"] = "multi"
+
+    def tokens(self, table: pa.Table) -> Tokens:
+        column, rows = table[self.column], None
+        if not cells.is_list(column.type):
+            rows, values = cells.distinct(column)
+            column = pc.split_pattern(cells.key_text(values), self.separator or ",")
+        offsets, elements = cells.lists(column)
+        codes, values = cells.distinct(elements)
+        if cells.is_text(values.type):
+            values = pc.utf8_trim_whitespace(values)
+        tokens = replace(Tokens.of(codes, cells.key_text(values), offsets).counted(), values=None)
+        return tokens if rows is None else tokens.take(rows)
+
+
+@dataclass(frozen=True)
+class Words:
+    """Lower-case words, each with its count in the cell."""
+
+    column: str
+    pairs: bool = False
+    kind: Literal["words"] = "words"
+
+    def tokens(self, table: pa.Table) -> Tokens:
+        rows, texts = cells.distinct(table[self.column])
+        words = _words(texts.cast(pa.string()))
+        return (_with_pairs(words) if self.pairs else words).counted().take(rows)
+
+
+def _words(texts: pa.Array) -> Tokens:
+    # Splitting at white space first leaves the slow Unicode patterns only the distinct chunks to read.
+    chunk_offsets, chunks = cells.lists(pc.utf8_split_whitespace(texts))
+    chunk_codes, chunks = cells.distinct(chunks)
+    chunks = pc.replace_substring_regex(pc.utf8_lower(pc.utf8_normalize(chunks, "NFKC")), _UNSPACED, r" \1 ")
+    word_offsets, words = cells.lists(pc.split_pattern_regex(chunks, _BETWEEN_WORDS))
+    is_word = np.asarray(pc.not_equal(words, ""))
+    codes, words = cells.distinct(words.filter(is_word))
+    offsets, taken = take_rows(offsets_of(is_word)[word_offsets], chunk_codes)
+    return Tokens.of(codes[taken], words, offsets[chunk_offsets])
+
+
+def _with_pairs(words: Tokens) -> Tokens:
+    rows = owners(words.row_offsets)
+    firsts = np.flatnonzero(rows[1:] == rows[:-1])
+    pairs = paired(words, words.codes[firsts], words, words.codes[firsts + 1], " ")
+    rows = np.concatenate([rows, rows[firsts]])
+    codes = np.concatenate([words.codes, pairs.codes + len(words.keys)])[np.argsort(rows, kind="stable")]
+    texts = pa.concat_arrays([tokens.spell(np.arange(len(tokens.keys))) for tokens in (words, pairs)])
+    return Tokens.of(codes, texts, offsets_of(np.bincount(rows, minlength=len(words.row_offsets) - 1)))
+
+
+Keyed: TypeAlias = Category | Hashed | Bins | Multi | Words

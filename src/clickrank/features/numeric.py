@@ -1,0 +1,137 @@
+"""The ways in which columns become numbers: arrays of shape (dimensions, rows), with NaN for null."""
+
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+import numpy as np
+import pyarrow as pa
+
+from clickrank import cells
+from clickrank.arrays import Array
+from clickrank.errors import DataError
+from clickrank.glm.losses import logit
+
+_PRIOR_IMPRESSIONS = 10.0
+_PRIOR_CLICKS = 2.0
+
+
+@dataclass(frozen=True)
+class Product:
+    """One column, or the product of several."""
+
+    columns: tuple[str, ...]
+    kind: Literal["product"] = "product"
+
+    def numbers(self, table: pa.Table) -> Array:
+        return np.prod([cells.numbers(table[column]) for column in self.columns], axis=0)[None]
+
+    def names(self) -> list[str | None]:
+        return [None]
+
+
+@dataclass(frozen=True)
+class Vector:
+    column: str
+    length: int
+    kind: Literal["vector"] = "vector"
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return (self.column,)
+
+    def numbers(self, table: pa.Table) -> Array:
+        offsets, elements = cells.vectors(table[self.column])
+        lengths = np.diff(offsets)
+        if len(wrong := lengths[(lengths != 0) & (lengths != self.length)]):
+            raise DataError(f"a row has {wrong[0]} numbers, and training had {self.length}.", "vector")
+        values = np.full((len(lengths), self.length), np.nan)
+        values[lengths > 0] = elements.reshape(-1, self.length)
+        return values.T
+
+    def names(self) -> list[str | None]:
+        return [str(place) for place in range(self.length)]
+
+
+@dataclass(frozen=True)
+class History:
+    """A key's earlier click rate, smoothed toward the training rate, and how often it was shown."""
+
+    columns: tuple[str, str]
+    """Its clicks and its impressions."""
+    prior: float = 0.5
+    kind: Literal["history"] = "history"
+
+    def numbers(self, table: pa.Table) -> Array:
+        clicks, impressions = (np.nan_to_num(cells.numbers(table[column])) for column in self.columns)
+        # Where clicks are rare, a few impressions without one say little.
+        smoothing = max(_PRIOR_IMPRESSIONS, _PRIOR_CLICKS / self.prior)
+        rate = (clicks + smoothing * self.prior) / (impressions + smoothing)
+        return np.stack([logit(rate), np.log1p(impressions)])
+
+    def names(self) -> list[str | None]:
+        return ["log odds of a click", "log(1 + impressions)"]
+
+
+Numeric: TypeAlias = Product | Vector | History
+
+
+@dataclass(frozen=True)
+class Moments:
+    """Mergeable means and variances, which stay exact for large values with a small spread."""
+
+    rows: int
+    count: Array
+    mean: Array
+    squares: Array
+
+    @classmethod
+    def of(cls, values: Array) -> "Moments":
+        known = ~np.isnan(values)
+        count = known.sum(axis=1)
+        mean = np.where(known, values, 0).sum(axis=1) / np.maximum(count, 1)
+        deviations = np.where(known, values - mean[:, None], 0)
+        return cls(values.shape[1], count, mean, np.einsum("ij,ij->i", deviations, deviations))
+
+    def __add__(self, other: "Moments") -> "Moments":
+        count, step = self.count + other.count, other.mean - self.mean
+        share = other.count / np.maximum(count, 1)
+        squares = self.squares + other.squares + step**2 * self.count * share
+        return Moments(self.rows + other.rows, count, self.mean + step * share, squares)
+
+    @property
+    def deviation(self) -> Array:
+        """0 for a constant, although rounding gives it a little."""
+        deviation = np.sqrt(self.squares / np.maximum(self.count, 1))
+        return np.where(deviation > 1e-13 * np.abs(self.mean), deviation, 0.0)
+
+
+@dataclass(frozen=True)
+class Scaled:
+    """Numbers with their training statistics. A null takes the mean."""
+
+    source: Numeric
+    standardized: bool = True
+    mean: tuple[float, ...] = ()
+    deviation: tuple[float, ...] = ()
+    had_nulls: bool = False
+
+    def fitted(self, moments: Moments) -> "Scaled":
+        mean, deviation = tuple(moments.mean.tolist()), tuple(moments.deviation.tolist())
+        return Scaled(self.source, self.standardized, mean, deviation, bool(moments.count.min() < moments.rows))
+
+    @property
+    def scale(self) -> Array:
+        return np.array([deviation if self.standardized and deviation else 1.0 for deviation in self.deviation])
+
+    @property
+    def center(self) -> Array:
+        return np.array(self.mean) * self.standardized
+
+    def values(self, table: pa.Table) -> tuple[Array, Array]:
+        """The scaled numbers, and which rows had a null."""
+        values = self.source.numbers(table)
+        if np.isinf(values).any():
+            raise DataError("a cell is infinite, or not a number. Correct it, or leave it empty.", "number")
+        nulls = np.isnan(values)
+        values = np.where(nulls, np.array(self.mean)[:, None], values)
+        return (values - self.center[:, None]) / self.scale[:, None], np.asarray(nulls.any(axis=0))

@@ -1,0 +1,59 @@
+"""From the `[features]` table to features that still lack their training statistics."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from clickrank.config.schema import Features
+from clickrank.errors import ConfigError
+from clickrank.features.feature import DenseFeature, Feature, KeyedFeature
+from clickrank.features.keyed import Bins, Category, Hashed, Keyed, Multi, Words
+from clickrank.features.numeric import History, Product, Scaled, Vector
+from clickrank.features.tokens import TIMES
+
+
+def history_columns(key: Sequence[str]) -> tuple[str, str]:
+    name = "_".join(key)
+    return f"{name}_history_clicks", f"{name}_history_impressions"
+
+
+def plan_features(config: Features, position: str | None, vector_lengths: Mapping[str, int]) -> list[Feature]:
+    slot = [position] if position and position not in (*config.numeric, *config.raw, *config.binned) else []
+    factors: list[Keyed] = [
+        *map(Category, [*config.categorical, *slot]),
+        *(Hashed(column, config.hash_buckets) for column in config.hashed),
+        *map(Bins, config.binned),
+        *(Multi(column, separator) for column, separator in config.multi.items()),
+        *(Words(column, config.word_pairs) for column in config.text),
+    ]
+    features: list[Feature] = [
+        *(DenseFeature(column, Scaled(Product((column,)))) for column in config.numeric),
+        *(DenseFeature(column, Scaled(Product((column,)), standardized=False)) for column in config.raw),
+        *(KeyedFeature(factor.column, (factor,)) for factor in factors),
+        *(DenseFeature(name, Scaled(Vector(name, vector_lengths.get(name, 0)))) for name in config.vector),
+        *(DenseFeature(f"history({', '.join(key)})", Scaled(History(history_columns(key)))) for key in config.history),
+        *(_cross(columns, config, factors) for columns in config.crosses),
+    ]
+    return _named_apart(list(dict.fromkeys(features)))
+
+
+def _cross(columns: list[str], config: Features, factors: list[Keyed]) -> Feature:
+    name = TIMES.join(columns)
+    if vectors := set(columns) & set(config.vector):
+        raise ConfigError(f"`features.crosses`: {name} holds the vector {vectors.pop()!r}. Leave it out.", "config")
+    own = {factor.column: factor for factor in reversed(factors)}
+    numeric = [column for column in columns if column in (*config.numeric, *config.raw) or columns.count(column) > 1]
+    keyed = tuple(own.get(column, Category(column)) for column in columns if column not in numeric)
+    numbers = Scaled(Product(tuple(numeric)), standardized=not set(numeric) <= set(config.raw))
+    return KeyedFeature(name, keyed, numbers if numeric else None) if keyed else DenseFeature(name, numbers)
+
+
+def _named_apart(features: list[Feature]) -> list[Feature]:
+    """A column that is used in two ways gets the way added to its later names."""
+    seen: Counter[str] = Counter()
+    named = []
+    for feature in features:
+        way = feature.factors[0].kind if isinstance(feature, KeyedFeature) else "raw"
+        named.append(replace(feature, name=f"{feature.name} ({way})") if seen[feature.name] else feature)
+        seen[feature.name] += 1
+    return named

@@ -1,0 +1,107 @@
+"""The values that each row holds, before a vocabulary gives them slots."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from clickrank import cells
+from clickrank.arrays import Array, KeyIndex, combine, hash_text, offsets_of, owners, take_rows
+from clickrank.errors import DataError
+
+TIMES = " × "
+_NULL = r"\N"
+MAX_ROW_VALUES = 100_000
+MAX_BATCH_VALUES = 50_000_000
+
+
+@dataclass(frozen=True)
+class Tokens:
+    """Dictionary-encoded, so that text is hashed and looked up once for each distinct value."""
+
+    codes: Array
+    """For each entry, its place in `keys`."""
+    keys: Array
+    spell: Callable[[Array], pa.Array]
+    """The text of the keys at some places. Only training needs it."""
+    offsets: Array | None = None
+    """Where each row's entries start. None: one entry a row."""
+    values: Array | None = None
+    """Each entry's value. None: all are 1."""
+
+    @classmethod
+    def of(cls, codes: Array, texts: pa.Array, offsets: Array | None = None) -> "Tokens":
+        return cls(codes, hash_text(texts), texts.take, offsets)
+
+    @property
+    def row_offsets(self) -> Array:
+        return np.arange(len(self.codes) + 1) if self.offsets is None else self.offsets
+
+    def take(self, rows: Array) -> "Tokens":
+        offsets, taken = (None, rows) if self.offsets is None else take_rows(self.offsets, rows)
+        values = None if self.values is None else self.values[taken]
+        return replace(self, codes=self.codes[taken], offsets=offsets, values=values)
+
+    def counted(self) -> "Tokens":
+        """Each value once a row, with the number of times that it stood there. Nulls are dropped."""
+        offsets, size = self.row_offsets, max(len(self.keys), 1)
+        refuse_oversized(np.diff(offsets))
+        pairs = owners(offsets) * size + KeyIndex(self.keys).first[self.codes]
+        pairs, counts = np.unique(pairs[self.keys[self.codes] != 0], return_counts=True)
+        rows, codes = np.divmod(pairs, size)
+        offsets = offsets_of(np.bincount(rows, minlength=len(offsets) - 1))
+        return replace(self, codes=codes, offsets=offsets, values=counts.astype(float))
+
+    def as_factor(self) -> "Tokens":
+        """Present or not, and spelled so that `factor_keys` can take a cross apart."""
+
+        def spell(places: Array) -> pa.Array:
+            texts = pc.replace_substring(self.spell(places), "\\", "\\\\")
+            return pc.replace_substring(texts, TIMES.strip(), "\\" + TIMES.strip()).fill_null(_NULL)
+
+        return replace(self, spell=spell, values=None)
+
+    def cross(self, other: "Tokens") -> "Tokens":
+        """Every pair of a value of ours and one of `other` in the same row."""
+        offsets = None
+        ours: Array | slice = slice(None)
+        theirs: Array | slice = slice(None)
+        if self.offsets is not None or other.offsets is not None:
+            lengths = np.diff(self.row_offsets) * np.diff(other.row_offsets)
+            refuse_oversized(lengths)
+            offsets = offsets_of(lengths)
+            spans, theirs = take_rows(other.row_offsets, owners(self.row_offsets))
+            ours = owners(spans)
+        pairs = paired(self, self.codes[ours], other, other.codes[theirs], TIMES)
+        return replace(pairs, offsets=offsets)
+
+
+def paired(left: Tokens, left_codes: Array, right: Tokens, right_codes: Array, separator: str) -> Tokens:
+    examples, codes = KeyIndex(left_codes.astype(np.int64) * len(right.keys) + right_codes).groups()
+    lefts, rights = left_codes[examples], right_codes[examples]
+
+    def spell(places: Array) -> pa.Array:
+        halves = left.spell(lefts[places]), right.spell(rights[places])
+        return pc.binary_join_element_wise(*halves, separator)
+
+    return Tokens(codes, combine(left.keys[lefts], right.keys[rights]), spell)
+
+
+def factor_keys(values: pa.Array, factors: int) -> Array:
+    """(factors, values): the keys of which some stored values are made."""
+    if factors == 1:
+        return hash_text(values)[None]
+    codes, texts = cells.distinct(pc.split_pattern(values, TIMES).flatten())
+    texts = pc.if_else(pc.equal(texts, _NULL), None, pc.replace_substring_regex(texts, r"\\(.)", r"\1"))
+    return hash_text(texts)[codes].reshape(-1, factors).T
+
+
+def refuse_oversized(lengths: Array) -> None:
+    if lengths.max(initial=0) > MAX_ROW_VALUES or lengths.sum() > MAX_BATCH_VALUES:
+        raise DataError(
+            f"it has up to {lengths.max():,} values in a row and {lengths.sum():,} in {len(lengths):,} rows, "
+            f"and the limits are {MAX_ROW_VALUES:,} and {MAX_BATCH_VALUES:,}. Shorten the lists, or cross fewer.",
+            "limit",
+        )

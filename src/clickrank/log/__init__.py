@@ -1,0 +1,1 @@
+"""Reads logs with pyarrow, in whichever process needs the rows."""

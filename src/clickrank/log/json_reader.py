@@ -1,0 +1,67 @@
+"""JSON Lines as tables of text, as for CSV: a type that changes between lines then does no harm, and long
+ids keep their digits. Nested fields get dotted names."""
+
+import io
+import json
+from collections.abc import Iterator
+from typing import Any
+
+import pyarrow as pa
+
+from clickrank.errors import DataError
+from clickrank.log.csv_reader import encoding_of, unreadable
+from clickrank.log.dialect import MAX_CELL_BYTES, MAX_COLUMNS, TextOptions
+from clickrank.log.files import LogFile
+
+_MAX_LINE = 8 * MAX_CELL_BYTES
+_BATCH_CHARACTERS = 2**23
+_decode = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=str).decode
+
+
+def read_json(file: LogFile, options: TextOptions) -> Iterator[pa.Table]:
+    records: list[dict[str, Any]] = []
+    broken: list[tuple[str, str]] = []
+    size = 0
+    with io.TextIOWrapper(file.stream(), encoding_of(file, options)) as lines:
+        for number, line in enumerate(iter(lambda: lines.readline(_MAX_LINE), "")):
+            if len(line) == _MAX_LINE or (number == 0 and (line.startswith("[") or line.strip() == "{")):
+                raise DataError(
+                    f"{file.location} is not JSON Lines: each line must be one object of at most {_MAX_LINE:,} "
+                    "characters. In pandas: to_json(orient='records', lines=True).",
+                    "json",
+                )
+            try:
+                records.append(dict(_flat(_decode(line))))
+            except (AttributeError, RecursionError, ValueError):
+                broken += [("it is not a JSON object", line.rstrip("\n"))] if line.strip() else []
+            if (size := size + len(line)) > _BATCH_CHARACTERS:
+                yield from (_table(records, file), unreadable(broken))
+                records, size = [], 0
+    yield from (_table(records, file), unreadable(broken))
+
+
+def _flat(record: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for name, value in record.items():
+        if isinstance(value, dict):
+            yield from _flat(value, f"{prefix}{name}.")
+        else:
+            yield prefix + name, value
+
+
+def _table(records: list[dict[str, Any]], file: LogFile) -> pa.Table:
+    names = dict.fromkeys(name for record in records for name in record)
+    if len(names) > MAX_COLUMNS:
+        raise DataError(f"{file.location} has {len(names):,} fields, and the limit is {MAX_COLUMNS:,}.", "limit")
+    return pa.table({name: _column([record.get(name) for record in records]) for name in names})
+
+
+def _column(values: list[Any]) -> pa.Array:
+    if any(isinstance(value, list) for value in values):
+        lists = [value if value is None or isinstance(value, list) else [value] for value in values]
+        return pa.array([items and list(map(_text, items)) for items in lists], pa.list_(pa.string()))
+    column = pa.array(map(_text, values), pa.string(), size=len(values))
+    return pa.nulls(len(values)) if column.null_count == len(values) else column
+
+
+def _text(value: Any) -> str | None:
+    return value if value is None or isinstance(value, str) else json.dumps(value)

@@ -1,0 +1,156 @@
+"""A piece is a few row groups of a Parquet file: the unit that a task reads, whole, with pyarrow.
+
+So a retried task sees exactly the rows of its first try, and new columns can lie in files of their own.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from clickrank import cells
+from clickrank.arrays import Array, uniform
+from clickrank.errors import DataError
+from clickrank.log.files import reading
+from clickrank.log.names import ByName, Names
+from clickrank.storage import Location
+
+PIECE_ROWS = 262_144
+
+
+@dataclass(frozen=True)
+class RowGroup:
+    rows: int
+    bytes: int
+    times: tuple[datetime, datetime] | None
+    """The range of the time column, if the footer has it and no time is null."""
+
+
+@dataclass(frozen=True)
+class Footer:
+    file: Location
+    schema: pa.Schema
+    row_groups: list[RowGroup]
+
+
+def read_footer(file: Location, time: str | None = None) -> Footer:
+    with reading(str(file)), file.open_parquet() as parquet:
+        metadata, schema = parquet.metadata, _as_instants(parquet.schema_arrow, parquet)
+    leaves = ByName((metadata.schema.column(leaf).path, leaf) for leaf in range(metadata.num_columns))
+    groups = []
+    for group in map(metadata.row_group, range(metadata.num_row_groups)):
+        known = group.column(leaves[time]).statistics if time and leaves.has(time) else None
+        dated = known and known.has_min_max and known.null_count == 0 and isinstance(known.min, datetime)
+        groups.append(
+            RowGroup(group.num_rows, group.total_byte_size, (known.min, known.max) if known and dated else None)
+        )
+    return Footer(file, schema, groups)
+
+
+@dataclass(frozen=True)
+class Extra:
+    """Columns that were worked out for a piece, row for row. They hide the file's own of the same name."""
+
+    file: Location
+    columns: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Piece:
+    number: int
+    file: Location
+    row_groups: tuple[int, ...]
+    rows: int
+    origin: str
+    """The user's file, of which `file` may be a copy."""
+    constants: dict[str, str | None] = field(default_factory=dict)
+    times: tuple[datetime, datetime] | None = None
+    extras: tuple[Extra, ...] = ()
+    fixed: dict[str, str] = field(default_factory=dict)
+    """Columns that are given one value, whatever the file holds: the time of ranking, and the top slot."""
+    part_rows: tuple[int, ...] | None = None
+    """Once profiled: its good rows in each part of the split."""
+
+    def hides(self, name: str) -> bool:
+        """Whether a column that was worked out, or fixed, stands in for the file's own."""
+        return Names([*self.fixed, *(own for extra in self.extras for own in extra.columns)]).has(name)
+
+    def lots(self, positions: Array) -> Array:
+        """A number in [0, 1) for each row, for sampling that a retry or a rerun repeats."""
+        return uniform(positions + (self.number << 32))
+
+    def with_extra(self, folder: Location, columns: Sequence[str]) -> "Piece":
+        return replace(self, extras=(*self.extras, Extra(extra_file(folder, self.number), tuple(columns))))
+
+    def read(self, names: Sequence[str], extras: bool = True) -> pa.Table:
+        """The named columns, with text as dictionaries. One that this file lacks is all null."""
+        found = self._repeated(self.fixed if extras else {}, names)
+        for extra in reversed(self.extras if extras else ()):
+            own = Names(extra.columns)
+            if wanted := [name for name in names if name not in found and own.has(name)]:
+                found |= _read_columns(extra.file, None, wanted)
+        if self.rows and (wanted := [name for name in names if name not in found]):
+            with reading(self.origin):
+                found |= _read_columns(self.file, self.row_groups, wanted)
+        found = self._repeated(self.constants, names) | found
+        if any(len(column) != self.rows for column in found.values()):
+            raise DataError(f"{self.origin} changed while it was being read. Run again.", "changed")
+        columns = {name: found[name] if name in found else pa.nulls(self.rows) for name in names}
+        return pa.table(columns or {"": pa.nulls(self.rows)})
+
+    def _repeated(self, values: Mapping[str, str | None], names: Sequence[str]) -> dict[str, pa.Array]:
+        known = ByName(values)
+        return {
+            name: pa.DictionaryArray.from_arrays(np.zeros(self.rows, np.int32), [known[name]])
+            for name in names
+            if known.has(name) and known[name] is not None
+        }
+
+
+def extra_file(folder: Location, piece: int) -> Location:
+    return folder / f"{piece}.parquet"
+
+
+def nested_fields(fields: Sequence[pa.Field], prefix: str = "") -> Iterator[tuple[str, pa.DataType]]:
+    """Each field, and each field of a struct under its dotted name."""
+    for one in fields:
+        yield prefix + one.name, one.type
+        if pa.types.is_struct(one.type):
+            yield from nested_fields(list(one.type), f"{prefix}{one.name}.")
+
+
+def _read_columns(file: Location, row_groups: Sequence[int] | None, names: list[str]) -> dict[str, pa.Array]:
+    with file.filesystem.open_input_file(file.path) as source:
+        plain = pq.ParquetFile(source)
+        types = ByName(nested_fields(_as_instants(plain.schema_arrow, plain)))
+        paths = {name: path for name in names if (path := types.spelling(name)) is not None}
+        texts = [path for path in paths.values() if cells.is_text(types[path])]
+        parquet = pq.ParquetFile(source, metadata=plain.metadata, read_dictionary=texts, pre_buffer=not file.is_local)
+        groups = range(parquet.num_row_groups) if row_groups is None else row_groups
+        table = parquet.read_row_groups(groups, list(set(paths.values())), use_threads=False)
+    return {
+        name: column.cast(types[paths[name]]) if pa.types.is_timestamp(column.type) else column
+        for name, column in find_columns(table, paths).items()
+    }
+
+
+def find_columns(table: pa.Table, paths: dict[str, str]) -> dict[str, pa.Array]:
+    """Each name's column, which may be a nested field. All must be there."""
+    columns: dict[str, pa.Array] = {}
+    while len(columns) < len(paths):
+        places = {name: place for place, name in enumerate(table.column_names)}
+        columns |= {name: cells.whole(table.column(places[path])) for name, path in paths.items() if path in places}
+        table = table.flatten()
+    return columns
+
+
+def _as_instants(schema: pa.Schema, parquet: pq.ParquetFile) -> pa.Schema:
+    """Spark writes times as INT96, which are in UTC, although pyarrow gives them no zone."""
+    if any(pa.types.is_timestamp(kind) and kind.tz is None for kind in schema.types):
+        for leaf in parquet.schema:
+            if leaf.physical_type == "INT96" and (place := schema.get_field_index(leaf.path)) >= 0:
+                schema = schema.set(place, pa.field(leaf.path, pa.timestamp("ns", "UTC")))
+    return schema

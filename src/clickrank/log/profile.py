@@ -1,0 +1,215 @@
+"""One scan that accounts for every row, quarantines the bad ones, and sums the good ones by day."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from clickrank import cells
+from clickrank.arrays import Array
+from clickrank.engine import Engine
+from clickrank.errors import DataError
+from clickrank.log.dataset import scan
+from clickrank.log.originals import Quarantine
+from clickrank.log.pieces import Piece
+from clickrank.log.reader import Problems, Reader, Rows
+from clickrank.log.splits import Part
+from clickrank.log.times import NO_TIME, date_of
+
+MAX_CLASSES = 1000
+
+
+@dataclass(frozen=True)
+class Daily:
+    """Named sums for each day that has rows."""
+
+    days: Array
+    sums: dict[Any, Array]
+
+    def __add__(self, other: "Daily") -> "Daily":
+        days, places = np.unique(np.concatenate([self.days, other.days]), return_inverse=True)
+        joined = {name: np.concatenate([own, other.sums[name]]) for name, own in self.sums.items()}
+        return Daily(days, {name: np.bincount(places, sums, len(days)) for name, sums in joined.items()})
+
+    def to_json(self) -> dict[str, list[Any]]:
+        sums = {" ".join(name) if isinstance(name, tuple) else name: own for name, own in self.sums.items()}
+        return {"day": [date_of(day).isoformat() for day in self.days]} | {
+            name: np.nan_to_num(own).tolist() for name, own in sums.items()
+        }
+
+    @classmethod
+    def from_json(cls, stored: dict[str, list[Any]]) -> "Daily":
+        sums = {
+            tuple(name.split(" ", 1)) if " " in name else name: np.array(own)
+            for name, own in stored.items()
+            if name != "day"
+        }
+        return cls(np.array(stored["day"], "datetime64[D]").astype(np.int64), sums)
+
+
+class ByDay:
+    """Sums the values of some rows by their days."""
+
+    def __init__(self, days: Array) -> None:
+        self.places: Array
+        self._is_one_day = len(days) > 0 and days.min() == days.max()
+        self.days, self.places = (
+            (days[:1], days - days[0]) if self._is_one_day else np.unique(days, return_inverse=True)
+        )
+
+    def sum(self, values: Array) -> Array:
+        if self._is_one_day:  # As most pieces are. A plain sum is many times quicker.
+            return np.array([np.count_nonzero(values) if values.dtype == bool else values.sum()], float)
+        return np.bincount(self.places, values, len(self.days))
+
+
+@dataclass(frozen=True)
+class BadRows:
+    count: int
+    file: str
+    """Of the first."""
+    example: object = None
+
+    def __add__(self, other: "BadRows") -> "BadRows":
+        return replace(self, count=self.count + other.count)
+
+
+@dataclass(frozen=True)
+class Profile:
+    pieces: list[Piece]
+    good: Array
+    """Rows by part."""
+    bad: dict[Part, dict[str, BadRows]]
+    """By part and reason."""
+    weight: Array
+    """By part."""
+    clicks: Array
+    """(parts, labels or classes), weighted."""
+    clicked_rows: Array
+    """By part: the rows with a click on any label."""
+    classes: tuple[str, ...] | None
+    daily: Daily
+    """"rows", "weight" and "clicks", and ("nulls" | "sum" | "squares", column)."""
+    nulls: dict[str, int]
+    """Among the training rows."""
+    top_position: float | None
+
+    @property
+    def quarantined(self) -> int:
+        return sum(bad.count for reasons in self.bad.values() for bad in reasons.values())
+
+    def rates(self, parts: Sequence[Part]) -> Array:
+        return self.clicks[list(parts)].sum(axis=0) / self.weight[list(parts)].sum()
+
+
+def profile_log(
+    engine: Engine,
+    pieces: Sequence[Piece],
+    reader: Reader,
+    columns: Sequence[str],
+    position: str | None,
+    quarantine: Quarantine | None,
+) -> Profile:
+    found = scan(engine, pieces, partial(_profile_piece, reader, list(columns), position, quarantine))
+    classes, clicks = None, found["clicks"]
+    if reader.classes is not None:
+        _refuse_many_classes(found["classes"])
+        classes = tuple(sorted((name for name, sums in found["classes"].items() if sums[Part.TRAIN]), key=_natural))
+        clicks = np.array([found["classes"][name] for name in classes]).reshape(-1, len(Part)).T
+    return Profile(
+        pieces=[replace(piece, part_rows=tuple(found["pieces"][piece.number].tolist())) for piece in pieces],
+        good=np.sum([*found["pieces"].values()], axis=0),
+        bad=found["bad"],
+        weight=found["weight"],
+        clicks=clicks,
+        clicked_rows=found["clicked_rows"],
+        classes=classes,
+        daily=found["daily"],
+        nulls=found["nulls"],
+        top_position=min(found["positions"], default=None),
+    )
+
+
+def bad_rows(piece: Piece, rows: Rows, problems: Problems, among: Array) -> dict[str, BadRows]:
+    found = {}
+    for code, reason in enumerate(problems.reasons):
+        if reason and len(places := np.flatnonzero(among & (problems.codes == code))):
+            example = rows.table[problems.columns[reason]][places[0]].as_py() if reason in problems.columns else None
+            found[reason] = BadRows(len(places), piece.origin, example)
+    return found
+
+
+def describe_bad_rows(reasons: dict[str, BadRows]) -> str:
+    commonest = sorted(reasons.items(), key=lambda item: -item[1].count)[:3]
+    return "; ".join(
+        f"in {bad.count:,}, {reason} ({'' if bad.example is None else f'{bad.example!r:.60} '}in {bad.file})"
+        for reason, bad in commonest
+    )
+
+
+def _profile_piece(
+    reader: Reader, columns: list[str], position: str | None, quarantine: Quarantine | None, piece: Piece
+) -> dict[str, Any]:
+    rows, problems, parts = reader.inspect(piece, columns)
+    if rows.times is not None and (timeless := rows.times == NO_TIME).any():
+        # A row with no time most likely belongs with the other rows of its file.
+        parts[timeless] = np.bincount(parts[~timeless], minlength=len(Part))[: Part.OUTSIDE].argmax()
+    inside = parts != Part.OUTSIDE
+    bad = inside & (problems.codes > 0)
+    if quarantine:
+        quarantine.keep(piece, problems, bad)
+    found: dict[str, Any] = {
+        "pieces": {piece.number: np.bincount(parts[~bad], minlength=len(Part))},
+        "bad": {Part(part): bad_rows(piece, rows, problems, parts == part) for part in np.unique(parts[bad])},
+    }
+    rows, parts = rows.where(inside & ~bad), parts[inside & ~bad]
+    weights = np.ones(len(rows)) if rows.weights is None else rows.weights
+    slots = cells.numbers(rows.table[position]) if position else np.zeros(0)
+    empty = {name: cells.is_empty(rows.table[name]) for name in columns if name not in reader.numbers}
+    daily = _daily(reader, rows, weights, empty)
+    in_train = parts == Part.TRAIN
+    return found | {
+        "weight": np.bincount(parts, weights, len(Part)),
+        "clicks": np.stack([np.bincount(parts, weights * label, len(Part)) for label in rows.labels], axis=1),
+        "clicked_rows": np.bincount(parts[rows.labels.any(axis=0)], minlength=len(Part)),
+        "classes": _class_weights(reader, rows, parts, weights),
+        "daily": daily,
+        "nulls": {name: np.count_nonzero(nulls & in_train) for name, nulls in empty.items()},
+        "positions": {float(slots[np.isfinite(slots)].min()): 1} if np.isfinite(slots).any() else {},
+    }
+
+
+def _daily(reader: Reader, rows: Rows, weights: Array, empty: dict[str, Array]) -> Daily:
+    """Adds the number columns to `empty`, as it has to read them anyway."""
+    by_day = ByDay(reader.days(rows))
+    sums: dict[Any, Array] = {"rows": by_day.sum(np.ones(len(rows), bool)), "weight": by_day.sum(weights)}
+    sums["clicks"] = by_day.sum(weights * (rows.labels[0] if reader.classes is None else 0))
+    for name in reader.numbers:
+        values = cells.numbers(rows.table[name])
+        empty[name] = np.isnan(values)
+        values = np.where(empty[name], 0, values) if empty[name].any() else values
+        sums["sum", name], sums["squares", name] = by_day.sum(values), by_day.sum(values * values)
+    return Daily(by_day.days, sums | {("nulls", name): by_day.sum(nulls) for name, nulls in empty.items()})
+
+
+def _class_weights(reader: Reader, rows: Rows, parts: Array, weights: Array) -> dict[str, Array]:
+    if reader.classes is None:
+        return {}
+    codes, names = cells.distinct(cells.key_texts(rows.table[next(iter(reader.labels))]))
+    _refuse_many_classes(names)
+    sums = np.bincount(codes * len(Part) + parts, weights, len(names) * len(Part)).reshape(-1, len(Part))
+    return dict(zip(names.to_pylist(), sums, strict=True))
+
+
+def _refuse_many_classes(names: Any) -> None:
+    if len(names) > MAX_CLASSES:
+        raise DataError(f"The label has over {MAX_CLASSES:,} classes, the limit. Check `log.label`.", "limit")
+
+
+def _natural(name: str) -> tuple[float, str]:
+    try:
+        return float(name), name
+    except ValueError:
+        return np.inf, name

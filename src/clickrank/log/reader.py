@@ -1,0 +1,204 @@
+"""Reads a piece as rows with a time, labels and weights, and tells the good rows from the bad."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from clickrank import cells
+from clickrank.arrays import Array, owners
+from clickrank.errors import DataError
+from clickrank.log.names import BAD_INPUT, INTERNAL, PROBLEM, unique
+from clickrank.log.pieces import Piece
+from clickrank.log.splits import EVERYTHING, Part, Split
+from clickrank.log.times import NO_TIME, TimeColumn, local_days
+
+REPEATED = f"{INTERNAL}repeated"
+"""True for a later copy of an impression that an earlier part of the split has."""
+
+
+@dataclass(frozen=True)
+class Rows:
+    table: pa.Table
+    positions: Array
+    """In their piece."""
+    times: Array | None
+    labels: Array
+    """(labels, rows): the share of impressions that were clicked, or one row of class numbers."""
+    weights: Array | None
+
+    def __len__(self) -> int:
+        return len(self.positions)
+
+    def where(self, keep: Array) -> "Rows":
+        if keep.all():
+            return self
+        times, weights = (None if values is None else values[keep] for values in (self.times, self.weights))
+        return Rows(self.table.filter(keep), self.positions[keep], times, self.labels[:, keep], weights)
+
+
+@dataclass
+class Problems:
+    """The first thing that is wrong with each row."""
+
+    codes: Array
+    reasons: list[str | None] = field(default_factory=lambda: [None])
+    columns: dict[str, str] = field(default_factory=dict)
+    """The column that each reason is about."""
+
+    def add(self, bad: Array, reason: str, column: str | None = None) -> None:
+        if (bad := bad & (self.codes == 0)).any():
+            self.codes[bad] = len(self.reasons)
+            self.reasons.append(reason)
+            self.columns |= {reason: column} if column else {}
+
+    def add_given(self, reasons: pa.ChunkedArray) -> None:
+        if reasons.null_count < len(reasons):
+            codes, texts = cells.distinct(reasons)
+            for code, reason in enumerate(texts.to_pylist()):
+                if reason:
+                    self.add(codes == code, reason)
+
+
+@dataclass(frozen=True)
+class Reader:
+    time: TimeColumn | None = None
+    labels: dict[str, str] = field(default_factory=dict)
+    """Each label's column, and how the config spells it."""
+    classes: tuple[str, ...] | None = None
+    """For a label that holds class names; empty until they are known."""
+    weight: str | None = None
+    impressions: str | None = None
+    propensity: str | None = None
+    numbers: tuple[str, ...] = ()
+    vectors: dict[str, int] = field(default_factory=dict)
+    split: Split = EVERYTHING
+    required: tuple[str, ...] = ()
+    """Columns that may not be null."""
+
+    def read(self, piece: Piece, columns: Sequence[str], parts: Sequence[Part], timed: bool = False) -> Rows:
+        """The good rows of some parts. Unless `timed`, they may come without their times."""
+        if self._is_all_wanted(piece, parts):
+            time = self.time if timed else None
+            table = piece.read(unique([*columns, *self._label_columns, *(time.columns if time else ())]))
+            return self._rows(table, time, Problems(np.zeros(piece.rows, np.int16)))
+        rows, problems, row_parts = self.inspect(piece, columns)
+        return rows.where((problems.codes == 0) & np.isin(row_parts, parts))
+
+    def tables(self, parts: Sequence[Part], pieces: Sequence[Piece], columns: list[str]) -> Iterator[pa.Table]:
+        for piece in pieces:
+            yield (piece.read(columns) if self._is_all_wanted(piece, parts) else self.read(piece, columns, parts).table)
+
+    def inspect(self, piece: Piece, columns: Sequence[str]) -> tuple[Rows, Problems, Array]:
+        """Every row, with its problem and its part of the split."""
+        checked = [
+            PROBLEM,
+            BAD_INPUT,
+            REPEATED,
+            self.propensity,
+            *self.numbers,
+            *self.vectors,
+            *self.split.columns,
+            *self.required,
+        ]
+        table = piece.read(
+            unique([*columns, *self._label_columns, *checked, *(self.time.columns if self.time else ())])
+        )
+        problems = Problems(np.zeros(piece.rows, np.int16))
+        problems.add_given(table[PROBLEM])
+        rows = self._rows(table, self.time, problems)
+        problems.add_given(table[BAD_INPUT])
+        for name in self.numbers:
+            if not pa.types.is_integer(table[name].type):
+                problems.add(np.isinf(_numbers(table, name)), f"{name!r} is not a finite number", name)
+        for name, length in self.vectors.items():
+            offsets, elements = cells.vectors(table[name])
+            bad = ~np.isin(np.diff(offsets), (0, length))
+            bad[owners(offsets)[np.isinf(elements)]] = True
+            problems.add(bad, f"{name!r} is not {length} finite numbers", name)
+        for name in self.required:
+            problems.add(cells.is_empty(table[name]), f"{name!r} is null")
+        if self.propensity:
+            chance = _numbers(table, self.propensity)
+            problems.add(~((chance > 0) & (chance <= 1)), f"{self.propensity!r} is not in (0, 1]", self.propensity)
+        parts = self.split.parts(table, rows.times)
+        if table[REPEATED].null_count < len(table):
+            parts[np.asarray(table[REPEATED].fill_null(False))] = Part.OUTSIDE
+        return rows, problems, parts
+
+    def days(self, rows: Rows) -> Array:
+        """Day 0 for all, in a log without times."""
+        if self.time is None or rows.times is None:
+            return np.zeros(len(rows), np.int64)
+        return local_days(rows.times, self.time.timezone)
+
+    @property
+    def _label_columns(self) -> list[str]:
+        return unique([*self.labels, self.weight, self.impressions])
+
+    @staticmethod
+    def _is_all_wanted(piece: Piece, parts: Sequence[Part]) -> bool:
+        return piece.part_rows is not None and sum(piece.part_rows[part] for part in parts) == piece.rows
+
+    def _rows(self, table: pa.Table, time: TimeColumn | None, problems: Problems) -> Rows:
+        times = None
+        if time:
+            times = time.micros(table)
+            problems.add(times == NO_TIME, f"{time.name!r} is not a time", time.name)
+        weights = impressions = None
+        if self.impressions:
+            weights = impressions = _numbers(table, self.impressions)
+            problems.add(
+                ~(np.isfinite(weights) & (weights > 0)),
+                f"{self.impressions!r} is not above 0",
+                self.impressions,
+            )
+        if self.weight:
+            own = _numbers(table, self.weight)
+            problems.add(~(np.isfinite(own) & (own >= 0)), f"{self.weight!r} is not 0 or more", self.weight)
+            weights = own if weights is None else own * weights
+        labels = [self._label(table, column, impressions, problems) for column in self.labels]
+        return Rows(
+            table,
+            np.arange(len(table)),
+            times,
+            np.stack(labels) if labels else np.zeros((0, len(table))),
+            weights,
+        )
+
+    def _label(self, table: pa.Table, column: str, impressions: Array | None, problems: Problems) -> Array:
+        name = f"the label {self.labels[column]!r}"
+        if self.classes is not None:
+            texts = cells.key_texts(table[column])
+            numbers = pc.index_in(texts, pa.array(self.classes, pa.string()))
+            problems.add(
+                np.asarray((numbers if self.classes else texts).is_null()),
+                f"{name} is no known class",
+                column,
+            )
+            return numbers.fill_null(0).to_numpy().astype(np.uint16)
+        values = _numbers(table, column)
+        if impressions is not None:
+            valid = (values >= 0) & (values <= impressions)
+            problems.add(~valid, f"{name} is not between 0 and {self.impressions!r}", column)
+            return np.divide(values, impressions, np.zeros(len(values)), where=problems.codes == 0)
+        clicked = values == 1
+        problems.add(
+            ~(clicked | (values == 0) | (values == -1)),
+            f"{name} is not 0/1, -1/1, true/false or yes/no",
+            column,
+        )
+        return clicked.view(np.uint8)
+
+
+def _numbers(table: pa.Table, name: str) -> Array:
+    try:
+        return cells.numbers(table[name])
+    except pa.ArrowNotImplementedError:
+        raise DataError(
+            f"The column {name!r} is used as a number, and its type is {table[name].type}. "
+            "Make a number of it in `log.derive`.",
+            "type",
+        ) from None

@@ -1,0 +1,81 @@
+"""Tells how a column spells its times. Day and month are never guessed when both fit."""
+
+import re
+from datetime import datetime
+
+import pyarrow as pa
+
+from clickrank import cells
+from clickrank.errors import DataError, listing
+from clickrank.log.times import EPOCHS, ISO
+
+# Spark's patterns, each with the `strptime` patterns that tell, without Spark, whether it fits.
+_DATES = {"M/d/yyyy": "%m/%d/%Y", "d/M/yyyy": "%d/%m/%Y", "M/d/yy": "%m/%d/%y", "d/M/yy": "%d/%m/%y"}
+_DATES |= {"d.M.yyyy": "%d.%m.%Y", "d.M.yy": "%d.%m.%y", "M-d-yyyy": "%m-%d-%Y", "d-M-yyyy": "%d-%m-%Y"}
+_DATES |= {
+    "d MMM yyyy": "%d %b %Y",
+    "d-MMM-yyyy": "%d-%b-%Y",
+    "d-MMM-yy": "%d-%b-%y",
+    "MMM d, yyyy": "%b %d, %Y",
+}
+_DATES |= {
+    "d MMMM yyyy": "%d %B %Y",
+    "MMMM d, yyyy": "%B %d, %Y",
+    "yyyy-M-d": "%Y-%m-%d",
+    "yyyy.M.d": "%Y.%m.%d",
+}
+_CLOCKS: dict[str, tuple[str, ...]] = {"[ H:mm[:ss[.SSSSSS]]]": ("", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f")}
+_CLOCKS |= {" h:mm[:ss] a": (" %I:%M %p", " %I:%M:%S %p")}
+_DIGITS = {"yyyyMMdd": "%Y%m%d", "yyMMddHH": "%y%m%d%H", "yyyyMMddHH": "%Y%m%d%H"}
+_DIGITS |= {"yyyyMMddHHmm": "%Y%m%d%H%M", "yyyyMMddHHmmss": "%Y%m%d%H%M%S"}
+_SPELLINGS: dict[str, tuple[str, ...]] = {
+    **dict.fromkeys(EPOCHS, ()),
+    **{name: (pattern,) for name, pattern in _DIGITS.items()},
+    **{
+        day + clock: tuple(day_pattern + pattern for pattern in patterns)
+        for day, day_pattern in _DATES.items()
+        for clock, patterns in _CLOCKS.items()
+    },
+}
+
+
+def fitting_formats(samples: list[pa.Array]) -> list[str | None]:
+    """The common spellings that fit most of the cells. None stands for ISO 8601 or a typed time."""
+    spelled = [sample for sample in samples if not pa.types.is_temporal(cells.value_type(sample.type))]
+    texts = {text.strip() for sample in spelled for text in cells.key_texts(sample).to_pylist() if text}
+    others = sorted(text for text in texts if not re.match(ISO, text))
+    if len(others) <= len(texts) // 20:
+        return [None]
+    glance = others[:: max(1, len(others) // 10)]
+    likely = [name for name in _SPELLINGS if 2 * sum(_fits(text, name) for text in glance) > len(glance)]
+    fits = {name: sum(_fits(text, name) for text in others) for name in likely}
+    best = [name for name, count in fits.items() if count == max(fits.values())]
+    # May is its own abbreviation.
+    best = [name for name in best if "MMMM" not in name or name.replace("MMMM", "MMM") not in best]
+    return [*best] or [None] * (2 * len(others) < len(texts))
+
+
+def find_format(samples: list[pa.Array], column: str, source: str, setting: str = "log.time_format") -> str | None:
+    formats = fitting_formats(samples)
+    if len(formats) == 1:
+        return formats[0]
+    examples = listing([text for sample in samples for text in cells.key_texts(sample[:2]).to_pylist()][:2])
+    if formats:
+        choices = " or ".join(f'"{name}"' for name in formats)
+        problem = f"can be read in more than one way. Set `{setting}` to {choices}"
+    else:
+        problem = f'are in no spelling that we know. Set `{setting}` to a Spark pattern, such as "dd/MM/yyyy HH:mm"'
+    raise DataError(f"The times in {column!r} of {source}, such as {examples}, {problem}.", "time_format")
+
+
+def _fits(text: str, name: str) -> bool:
+    if name in EPOCHS:
+        return bool(re.match(cells.NUMBER, text)) and 5e14 < float(text) * EPOCHS[name] < 4.2e15
+    if name in _DIGITS and len(text) != len(name):
+        return False
+    for pattern in _SPELLINGS[name]:
+        try:
+            return 1970 <= datetime.strptime(text, pattern).year < 2100
+        except ValueError:
+            continue
+    return False

@@ -1,0 +1,134 @@
+"""The narrow view of a piece that Spark SQL works on, and how its new columns come back.
+
+Only the columns that expressions and joins use cross into the JVM. What they give is stored beside the
+piece, row for row, so the log's other columns are never rewritten.
+"""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from itertools import groupby
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from clickrank import cells
+from clickrank.errors import ClickrankError
+from clickrank.log.kinds import ARROW_TYPES, Kind, as_kind, as_type
+from clickrank.log.names import BAD_INPUT, INTERNAL, PIECE, ROW, unique
+from clickrank.log.pieces import Piece, extra_file
+from clickrank.log.reader import Problems
+from clickrank.log.times import NO_TIME, TimeColumn
+from clickrank.storage import Location
+
+TIME_TEXT = f"{INTERNAL}time_text"
+INSTANT = pa.timestamp("us", "UTC")
+
+
+def key_name(column: str) -> str:
+    return f"{INTERNAL}key_{column.casefold()}"
+
+
+def carried_name(column: str) -> str:
+    return f"{INTERNAL}carried_{column.casefold()}"
+
+
+@dataclass(frozen=True)
+class View:
+    types: dict[str, pa.DataType]
+    """The dataset's type of each column."""
+    timezone: str
+    inputs: dict[str, Kind] = field(default_factory=dict)
+    """For expressions, under their own names."""
+    keys: tuple[str, ...] = ()
+    """For joins, in their one spelling."""
+    carried: tuple[str, ...] = ()
+    """A side table's columns on their way to the log, untouched."""
+    time: TimeColumn | None = None
+
+    @property
+    def schema(self) -> pa.Schema:
+        fields = {PIECE: pa.int32(), ROW: pa.int32(), BAD_INPUT: pa.string()}
+        for name, kind in self.inputs.items():
+            fields[name] = _for_spark(self.types[name]) if kind == "native" else ARROW_TYPES[kind]
+        fields |= {key_name(name): pa.string() for name in self.keys}
+        fields |= {carried_name(name): _for_spark(self.types[name]) for name in self.carried}
+        if self.time:
+            fields |= {self.time.name: INSTANT} | ({TIME_TEXT: pa.string()} if self.time.pattern else {})
+        return pa.schema(fields)
+
+    def __call__(self, piece: Piece) -> pa.Table:
+        table = piece.read(unique([*self.inputs, *self.keys, *self.carried, *(self.time.columns if self.time else ())]))
+        problems = Problems(np.zeros(piece.rows, np.int16))
+        columns = {key_name(name): cells.key_texts(table[name]) for name in self.keys}
+        columns |= {carried_name(name): self._native(table, name) for name in self.carried}
+        for name, kind in self.inputs.items():
+            if kind == "native":
+                columns[name] = self._native(table, name)
+            else:
+                columns[name], bad = as_kind(table[name], kind)
+                problems.add(bad, f"{name!r} is not a finite number")
+        if self.time:
+            micros = self.time.micros(table)
+            columns[self.time.name] = pa.array(micros, INSTANT, mask=micros == NO_TIME)
+            columns[TIME_TEXT] = cells.key_texts(table[self.time.name]) if self.time.pattern else None
+        columns |= places(piece, np.arange(piece.rows))
+        columns[BAD_INPUT] = pa.array(problems.reasons, pa.string()).take(problems.codes)
+        return pa.table([columns[name] for name in self.schema.names], schema=self.schema)
+
+    def _native(self, table: pa.Table, name: str) -> pa.Array:
+        column = as_type(table[name], self.types[name])
+        if pa.types.is_timestamp(column.type) and column.type.tz is None:
+            column = pc.assume_timezone(column, self.timezone, ambiguous="earliest", nonexistent="latest")
+        return column.cast(_for_spark(column.type), safe=False)
+
+
+def places(piece: Piece, positions: np.ndarray) -> dict[str, pa.Array]:
+    return {
+        PIECE: pa.array(np.full(len(positions), piece.number, np.int32)),
+        ROW: pa.array(positions, pa.int32()),
+    }
+
+
+def write_extras(folder: Location, rows: dict[int, int], batches: Iterable[pa.RecordBatch]) -> Iterator[int]:
+    """Stores the new columns of each piece, whose rows must come together, and yields its number."""
+    for number, parts in groupby(_by_piece(batches), key=lambda part: part[0]):
+        table = pa.Table.from_batches([batch for _, batch in parts])
+        if len(table) != rows[number]:
+            raise ClickrankError(
+                f"{rows[number]:,} rows became {len(table):,} in Spark SQL. An expression in `log.derive` must give "
+                "one value for each row, as `explode` does not."
+            )
+        if (np.diff(table[ROW].to_numpy()) < 0).any():
+            table = table.sort_by(ROW)
+        extra_file(folder, number).write_table(table.drop_columns([PIECE, ROW]), write_statistics=False)
+        yield number
+
+
+def _by_piece(batches: Iterable[pa.RecordBatch]) -> Iterator[tuple[int, pa.RecordBatch]]:
+    for batch in batches:
+        numbers = batch[PIECE].to_numpy()
+        starts = np.flatnonzero(np.diff(numbers, prepend=-1))
+        for start, stop in zip(starts, [*starts[1:], len(batch)], strict=False):
+            yield int(numbers[start]), batch[start:stop]
+
+
+def _for_spark(kind: pa.DataType) -> pa.DataType:
+    """The nearest type that Spark has."""
+    kind = cells.value_type(kind)
+    if cells.is_text(kind) or pa.types.is_null(kind) or pa.types.is_time(kind):
+        return pa.string()
+    if cells.is_list(kind):
+        return pa.list_(_for_spark(kind.value_type))
+    if pa.types.is_struct(kind):
+        return pa.struct({one.name: _for_spark(one.type) for one in kind})
+    if pa.types.is_unsigned_integer(kind):
+        return pa.decimal128(20, 0) if kind == pa.uint64() else pa.int64()
+    nearest = {
+        "timestamp": INSTANT,
+        "duration": pa.duration("us"),
+        "date64": pa.date32(),
+        "halffloat": pa.float32(),
+    }
+    nearest |= dict.fromkeys(["large_binary", "fixed_size_binary"], pa.binary())
+    return nearest.get(str(kind).partition("[")[0], kind)
