@@ -1,0 +1,1 @@
+"""Measures a model on the rows of a log, wherever they lie."""

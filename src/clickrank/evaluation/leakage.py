@@ -1,0 +1,44 @@
+"""Finds a feature that all but determines the label on rows that the model has not seen."""
+
+import numpy as np
+
+from clickrank.arrays import Array
+from clickrank.evaluation.pointwise import Sample, yes_or_no
+from clickrank.features.feature import Feature, KeyedFeature
+from clickrank.features.numeric import Vector
+from clickrank.metrics.binary import Scores
+from clickrank.model.scorer import Scorer
+
+LEAK_AUC = 0.99
+_LOG_CHANCE = np.log(1e-8)
+
+
+def leaking_features(scorer: Scorer, sample: Sample) -> dict[Feature, float]:
+    """Each with the AUC that its weights reach alone."""
+    matrices, rows = scorer.encoder.encode(sample.table), len(sample.weights)
+    labels = yes_or_no(scorer, sample.logits, sample.labels)[1]
+    aucs = np.array(
+        [
+            [telling_auc(share, own, sample.weights) for share in scorer.shares(matrices, rows, output)]
+            for output, own in enumerate(labels[:20])
+        ]
+    )
+    # One label given away is a leak; one class among many may simply be easy to tell.
+    best = aucs.mean(axis=0) if scorer.kind == "multinomial" else aucs.max(axis=0)
+    return {
+        one: auc
+        for one, auc in zip(scorer.encoder.features, best, strict=True)
+        if auc >= LEAK_AUC and not _is_rich(one)
+    }
+
+
+def telling_auc(values: Array, labels: Array, weights: Array) -> float:
+    """The AUC, or 0.5 if the rows are so few that luck could have given it."""
+    auc = Scores.of(values, labels, weights, 0.5).auc() or 0.5
+    fewer, more = sorted([np.count_nonzero(labels), np.count_nonzero(1 - labels)])
+    return auc if fewer and fewer * np.log(np.e * (1 - auc + 1 / more)) < _LOG_CHANCE else 0.5
+
+
+def _is_rich(feature: Feature) -> bool:
+    """A text or an embedding can be that good honestly, as words are for spam."""
+    return feature.is_text if isinstance(feature, KeyedFeature) else isinstance(feature.numbers.source, Vector)

@@ -1,0 +1,221 @@
+"""One scan that gives every metric of single rows."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from clickrank import cells
+from clickrank.arrays import Array
+from clickrank.engine import Engine, Shared
+from clickrank.features.feature import KeyedFeature
+from clickrank.features.keyed import Category
+from clickrank.glm.losses import Softmax, log_loss, logit
+from clickrank.glm.matrices import Matrix, OneHot, logits_of
+from clickrank.log.dataset import scan
+from clickrank.log.names import unique
+from clickrank.log.pieces import Piece
+from clickrank.log.profile import ByDay, Daily
+from clickrank.log.reader import Reader, Rows
+from clickrank.log.splits import Part
+from clickrank.metrics.binary import SCORE_BINS, Scores, plain, ratio
+from clickrank.metrics.means import Mean
+from clickrank.model.scorer import Scorer
+
+SLICE_SUMS = ("weight", "clicks", "predicted", "loss")
+_SLICED_FEATURES = 6
+_SLICE_VALUES = 33
+
+
+@dataclass(frozen=True)
+class Sample:
+    """A bounded number of rows, with as many clicks as can be had. Their weights undo the sampling."""
+
+    tables: list[pa.Table]
+    logits: Array
+    labels: Array
+    weights: Array
+
+    def __add__(self, other: "Sample") -> "Sample":
+        pairs = ((self.logits, other.logits), (self.labels, other.labels), (self.weights, other.weights))
+        return Sample(self.tables + other.tables, *map(np.hstack, pairs))
+
+    @property
+    def table(self) -> pa.Table:
+        return cells.stacked(self.tables)
+
+
+@dataclass(frozen=True)
+class Rival:
+    """Another model, and the same pieces as it prepares them."""
+
+    scorer: Shared[Scorer]
+    pieces: dict[int, Piece]
+    reader: Reader
+
+
+@dataclass(frozen=True)
+class Request:
+    reader: Reader
+    parts: Sequence[Part]
+    identities: Sequence[str] = ()
+    """Columns, such as the user's, whose new and known values are told apart."""
+    sampling: tuple[float, float] | None = None
+    """The shares of rows without and with a click to bring back."""
+    rival: Rival | None = None
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    scorer: Scorer
+    sums: dict[str, Any]
+
+    def scores(self, output: int = 0) -> Scores:
+        return self.sums["scores"][output]
+
+    def with_thresholds(self, thresholds: tuple[float, ...]) -> "Evaluation":
+        scores = {output: self.scores(output).with_threshold(one) for output, one in enumerate(thresholds)}
+        return Evaluation(replace(self.scorer, thresholds=thresholds), {**self.sums, "scores": scores})
+
+    @property
+    def sample(self) -> Sample:
+        return self.sums["sample"]
+
+    def excess(self, over: str) -> Mean | None:
+        """The paired difference in loss from the "constant" or the "rival"."""
+        found = self.sums.get(over)
+        return found if found and found.sums[0] else None
+
+    @property
+    def unseen(self) -> dict[str, float]:
+        return unseen_shares(self.scorer, self.sums["unseen"])
+
+    def metrics(self) -> dict[str, Any]:
+        scorer, loss = self.scorer, self.sums["loss"].value
+        each = [
+            self.scores(output).metrics(*pair)
+            for output, pair in enumerate(zip(scorer.rates, scorer.thresholds, strict=True))
+        ]
+        if scorer.kind == "binary":
+            return {"rows": self.sums["rows"], **each[0]}
+        constant, aucs = (
+            loss - self.sums["constant"].value,
+            [one["auc"] for one in each if one["auc"] is not None],
+        )
+        metrics = {
+            "rows": self.sums["rows"],
+            "log_loss": loss,
+            "normalized_entropy": ratio(loss, constant),
+            "auc": ratio(sum(aucs), len(aucs)),
+        }
+        metrics |= {
+            "constant": {"log_loss": constant},
+            "labels": dict(zip(scorer.outputs, each, strict=True)),
+        }
+        if scorer.kind == "multinomial":
+            confusion = self.sums["confusion"]
+            metrics |= {
+                "accuracy": ratio(confusion.trace(), confusion.sum()),
+                "confusion": [[*map(plain, row)] for row in confusion],
+            }
+        return metrics
+
+
+def unseen_shares(scorer: Scorer, counts: Array) -> dict[str, float]:
+    return {
+        one.name: float(unseen / every)
+        for one, (unseen, every) in zip(scorer.encoder.features, counts, strict=True)
+        if every
+    }
+
+
+def evaluate(engine: Engine, pieces: Sequence[Piece], scorer: Scorer, request: Request) -> Evaluation:
+    with engine.share(scorer) as shared:
+        return Evaluation(scorer, scan(engine, pieces, partial(_evaluate_piece, shared, request)))
+
+
+def row_losses(scorer: Scorer, logits: Array, labels: Array) -> Array:
+    return Softmax().losses(logits, labels) if scorer.kind == "multinomial" else log_loss(logits, labels).mean(axis=0)
+
+
+def yes_or_no(scorer: Scorer, logits: Array, labels: Array) -> tuple[Array, Array]:
+    """Each output's logits and labels, with a class set against the rest."""
+    if scorer.kind != "multinomial":
+        return logits, labels.astype(float)
+    return logit(scorer.probabilities(logits)), (labels == np.arange(len(logits))[:, None]).astype(float)
+
+
+def _evaluate_piece(shared: Shared[Scorer], request: Request, piece: Piece) -> dict[str, Any]:
+    scorer, reader = shared.value, request.reader
+    columns = unique([*scorer.encoder.columns, *request.identities])
+    rows = reader.read(piece, columns, request.parts, timed=True)
+    if not len(rows):
+        return {}
+    unseen = np.zeros((len(scorer.encoder.features), 2), np.int64)
+    matrices = scorer.encoder.encode(rows.table, unseen)
+    raw = logits_of(matrices, scorer.weights, len(rows))
+    logits, weights = scorer.calibrated(raw), np.ones(len(rows)) if rows.weights is None else rows.weights
+    losses = row_losses(scorer, logits, rows.labels)
+    rates = np.array(scorer.rates)[:, None]
+    constant = np.broadcast_to(np.log(rates) if scorer.kind == "multinomial" else logit(rates), logits.shape)
+    each, clicks = yes_or_no(scorer, logits, rows.labels)
+    amounts = dict(
+        zip(
+            SLICE_SUMS,
+            weights * np.stack([np.ones(len(rows)), clicks[0], scorer.probabilities(raw)[0], losses]),
+            strict=True,
+        )
+    )
+    by_day = ByDay(reader.days(rows))
+    found = {
+        "rows": len(rows),
+        "unseen": unseen,
+        "loss": Mean.of(losses, weights),
+        "constant": Mean.of(losses - row_losses(scorer, constant, rows.labels), weights),
+        "scores": {
+            output: Scores.of(each[output], clicks[output], weights, threshold, max(SCORE_BINS // len(each), 2**12))
+            for output, threshold in enumerate(scorer.thresholds)
+        },
+        "days": Daily(by_day.days, {name: by_day.sum(values) for name, values in amounts.items()}),
+        "slices": _slices(scorer, matrices, request.identities, amounts),
+    }
+    if scorer.kind == "multinomial":
+        pairs = rows.labels[0].astype(np.int64) * len(logits) + logits.argmax(axis=0)
+        found["confusion"] = np.bincount(pairs, weights, len(logits) ** 2).reshape(len(logits), -1)
+    if request.rival:
+        found["rival"] = _against(request.rival, piece, rows, losses, weights)
+    if request.sampling:
+        chances = np.array(request.sampling)[rows.labels.any(axis=0).astype(int)]
+        kept = piece.lots(rows.positions) < chances
+        table = pa.table({name: cells.plain(rows.table[name].filter(kept)) for name in columns})
+        found["sample"] = Sample([table], raw[:, kept], rows.labels[:, kept], (weights / chances)[kept])
+    return found
+
+
+def _against(rival: Rival, piece: Piece, rows: Rows, losses: Array, weights: Array) -> Mean:
+    scorer = rival.scorer.value
+    theirs, problems, _ = rival.reader.inspect(rival.pieces[piece.number], scorer.encoder.columns)
+    both = problems.codes[rows.positions] == 0
+    logits = scorer.calibrated(scorer.logits(theirs.table.take(rows.positions[both])))
+    return Mean.of(losses[both] - row_losses(scorer, logits, rows.labels[:, both]), weights[both])
+
+
+def _slices(
+    scorer: Scorer, matrices: list[Matrix], identities: Sequence[str], amounts: dict[str, Array]
+) -> dict[Any, Array]:
+    """Sums by the values of a few small features (under their numbers), and by new or known (under a column)."""
+    groups: dict[Any, tuple[Array, int]] = {}
+    for number, vocabulary in scorer.encoder.vocabularies.items():
+        feature, matrix = scorer.encoder.features[number], matrices[number]
+        if isinstance(matrix, OneHot) and isinstance(feature, KeyedFeature) and len(feature.factors) == 1:
+            if isinstance(feature.factors[0], Category) and feature.columns[0] in identities:
+                groups[feature.columns[0]] = matrix.codes[0] > 0, 2
+            elif 2 <= len(vocabulary.keys) <= _SLICE_VALUES and len(groups) < _SLICED_FEATURES:
+                groups[number] = matrix.codes[0], len(vocabulary.keys) + 1
+    return {
+        name: np.stack([np.bincount(codes, own, size) for own in amounts.values()])
+        for name, (codes, size) in groups.items()
+    }

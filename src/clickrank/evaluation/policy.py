@@ -1,0 +1,64 @@
+"""Estimates the click rate of showing, in each logged slot, the item that the model ranks there."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from clickrank import cells
+from clickrank.engine import Engine
+from clickrank.evaluation.lists import at_position
+from clickrank.log.names import unique
+from clickrank.log.pieces import Piece
+from clickrank.log.reader import Reader
+from clickrank.log.splits import Part
+from clickrank.metrics.off_policy import policy_estimates, policy_sums
+from clickrank.model.catalogue import Catalogue, Ranker
+from clickrank.model.exposure import KEY
+from clickrank.model.model import Model
+from clickrank.sums import total
+
+_DEEPEST_SLOT = 100
+
+
+def evaluate_policy(
+    engine: Engine, pieces: Sequence[Piece], reader: Reader, parts: Sequence[Part], model: Model
+) -> dict[str, Any] | None:
+    """The policy chooses among all the items that training saw, for each row's own context."""
+    log, top_position, exposure = (
+        model.preparation.log,
+        model.preparation.top_position,
+        model.with_exposure(None),
+    )
+    item, position, propensity = str(log.item), log.position, str(log.propensity)
+    ranker = Ranker.of(model.scorer, model.terms, 0, exposure.item_columns)
+
+    def measure(hand: Sequence[Piece]) -> Iterator[dict[str, Any]]:
+        ranker, exposure = shared.value
+        scorer, items, keys = ranker.scorer, exposure.items, exposure.items[KEY].to_numpy().view(np.uint64)
+        catalogue = Catalogue(ranker, items, cells.whole(items[item]), exposure.bonus(keys))
+        for piece in hand:
+            rows = reader.read(piece, unique([*scorer.encoder.columns, item, position, propensity]), parts)
+            slots = (
+                cells.numbers(rows.table[position]) - top_position
+                if position and top_position is not None
+                else np.zeros(len(rows))
+            )
+            fills = (slots >= 0) & (slots < min(len(items), _DEEPEST_SLOT))
+            if fills.any():
+                rows, ranks = rows.where(fills), slots[fills].astype(int)
+                picks = catalogue.top(at_position(rows.table, position, top_position), ranks.max() + 1)
+                chosen = picks.items.reshape(len(rows), -1)[np.arange(len(rows)), ranks]
+                ratios = (keys[chosen] == cells.key_hashes(rows.table[item])) / cells.numbers(rows.table[propensity])
+                tables = rows.table, ranker.pairs(rows.table, np.arange(len(rows)), items, chosen)
+                predicted = [scorer.probabilities(scorer.logits(table))[0] for table in tables]
+                yield policy_sums(rows.labels[0].astype(float), ratios, predicted[0], predicted[1], rows.weights)
+
+    # Any fixed policy can be evaluated, so the features that need both sides at once are left out of the choice.
+    with (
+        engine.share((replace(ranker, is_split=True), exposure)) as shared,
+        engine.deal(pieces, [piece.rows for piece in pieces]) as partitions,
+    ):
+        sums = total(partitions, measure)
+    return policy_estimates(sums) if sums else None

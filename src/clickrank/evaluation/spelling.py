@@ -1,0 +1,47 @@
+"""Tells ids that are new from ids that are only written another way."""
+
+import re
+
+import numpy as np
+
+from clickrank import cells
+from clickrank.features.feature import KeyedFeature
+from clickrank.features.keyed import Category
+from clickrank.log.dataset import Dataset
+from clickrank.model.model import Model
+
+_KNOWN_VALUES = 200_000
+_ENOUGH_VALUES = 20
+
+
+def respelling(model: Model, number: int, data: Dataset) -> str | None:
+    """An example of how a feature's values have changed, if they have."""
+    feature = model.scorer.encoder.features[number]
+    if (
+        not isinstance(feature, KeyedFeature)
+        or len(feature.columns) > 1
+        or not isinstance(feature.factors[0], Category)
+    ):
+        return None
+    known = (
+        model.terms["value"].filter(model.terms["feature"].to_numpy() == number)[:_KNOWN_VALUES].drop_null().to_pylist()
+    )
+    found = {text for sample in data.sample(feature.columns[0]) for text in cells.key_texts(sample).to_pylist() if text}
+    new, loosely = sorted(found - set(known)), {_loose(text): text for text in known}
+    twins = [text for text in new if _loose(text) in loosely]
+    if 2 * len(twins) > len(new):
+        return f"{twins[0]!r} was {loosely[_loose(twins[0])]!r} in training"
+    if min(len(new), len(known)) >= _ENOUGH_VALUES and abs(_share_of_integers(new) - _share_of_integers(known)) > 0.9:
+        return f"they look like {new[0]!r}, and in training like {known[0]!r}"
+    return None
+
+
+def _loose(text: str) -> str:
+    """Without what a change of type alters: zeros in front, case, and the digits that a float cannot hold."""
+    text = text.strip().casefold()
+    text = {"true": "1", "false": "0"}.get(text, text)
+    return f"{float(text):.15g}" if re.match(cells.NUMBER, text) else text
+
+
+def _share_of_integers(texts: list[str]) -> float:
+    return float(np.mean([text.removeprefix("-").isdigit() for text in texts]))

@@ -1,0 +1,1 @@
+"""Metrics, each computed once, from sums that can be merged."""

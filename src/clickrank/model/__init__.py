@@ -1,0 +1,1 @@
+"""A fitted model: predict, explain, rank, save and load. Nothing here needs Spark."""

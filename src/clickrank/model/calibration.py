@@ -1,0 +1,23 @@
+"""A rising map from the model's logit to one whose probability matches the observed rate."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from clickrank.arrays import Array
+from clickrank.glm.losses import logit
+
+
+@dataclass(frozen=True)
+class Calibration:
+    method: Literal["platt", "isotonic"]
+    slope: float = 1.0
+    intercept: float = 0.0
+    logits: tuple[float, ...] = ()
+    rates: tuple[float, ...] = ()
+
+    def __call__(self, logits: Array) -> Array:
+        if self.method == "platt":
+            return self.slope * logits + self.intercept
+        return logit(np.interp(logits, self.logits, self.rates))

@@ -1,0 +1,79 @@
+"""What a model's weights say."""
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from clickrank.arrays import Array
+from clickrank.features.feature import NULL_INDICATOR, DenseFeature
+from clickrank.log.originals import free_name
+from clickrank.metrics.means import Z_95
+from clickrank.model.scorer import Scorer
+
+_LARGEST_EXPONENT = 700
+
+
+def logit_shares(scorer: Scorer, table: pa.Table, output: int) -> dict[str, Array]:
+    """A number's share is measured from its training mean, so `bias` is the logit of an average, unknown row."""
+    shares = scorer.shares(scorer.encoder.encode(table), len(table), output)
+    names = [feature.name for feature in scorer.encoder.features]
+    names = [free_name(name, [*names, "bias"], "{}_input") if name == "bias" else name for name in names]
+    return {"bias": np.full(len(table), scorer.weights[output, 0]), **dict(zip(names, shares, strict=True))}
+
+
+def odds_ratios(
+    scorer: Scorer, terms: pa.Table, std_errors: Array | None, output: int, most: int
+) -> list[dict[str, Any]]:
+    """The strongest, by the end of their 95% interval that is nearer to no effect."""
+    slots = scorer.encoder.term_slots()
+    standardized, scale = scorer.weights[output, slots], scorer.encoder.units()[0][slots]
+    margins = Z_95 * (np.full(len(slots), np.nan) if std_errors is None else std_errors[output, slots])
+    strength = np.abs(standardized) - np.nan_to_num(margins)
+    strongest = np.argpartition(-strength, most)[:most] if len(slots) > most else np.arange(len(slots))
+    strongest = strongest[np.argsort(-strength[strongest], kind="stable")]
+    return [
+        {
+            "feature": scorer.encoder.features[term["feature"]].name,
+            "value": term["value"],
+            "weight": float(standardized[at] / scale[at]),
+            "odds_ratio": _exp(standardized[at] / scale[at]),
+            "low": _exp((standardized[at] - margins[at]) / scale[at]),
+            "high": _exp((standardized[at] + margins[at]) / scale[at]),
+            "count": term["count"],
+        }
+        for at, term in zip(strongest, terms.take(strongest).to_pylist(), strict=True)
+    ]
+
+
+def importances(scorer: Scorer, terms: pa.Table, output: int) -> list[dict[str, Any]]:
+    """Each feature's spread: the standard deviation of its share of the logit over the training rows.
+
+    It is worked out from the counts, as if the values that share a cell were independent.
+    """
+    encoder, found = scorer.encoder, []
+    weights, shares = scorer.weights[output, encoder.term_slots()], terms["count"].to_numpy() / encoder.rows
+    cuts = np.searchsorted(terms["feature"].to_numpy(), np.arange(1, len(encoder.features)))
+    for feature, weight, share in zip(encoder.features, np.split(weights, cuts), np.split(shares, cuts), strict=True):
+        if isinstance(feature, DenseFeature):
+            spreads = np.array(feature.numbers.deviation) / feature.numbers.scale
+            is_indicator = np.array(feature.value_names()) == NULL_INDICATOR
+            variance = weight**2 @ (share * np.where(is_indicator, 1 - share, np.resize(spreads, len(share)) ** 2))
+        elif feature.is_text:
+            variance = share @ weight**2 / max(share.sum(), 1)
+        elif feature.numbers or share.sum() > 1 + 1e-9:
+            variance = (share * (1 - share * (not feature.numbers))) @ weight**2
+        else:
+            variance = share @ weight**2 - (share @ weight) ** 2
+        found.append(
+            {
+                "feature": feature.name,
+                "importance": float(np.sqrt(max(variance, 0))),
+                "weights": int(np.count_nonzero(weight)),
+            }
+        )
+    return sorted(found, key=lambda one: -one["importance"])
+
+
+def _exp(value: float) -> float | None:
+    return None if np.isnan(value) else float(np.exp(min(value, _LARGEST_EXPONENT)))

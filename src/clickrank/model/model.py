@@ -1,0 +1,154 @@
+"""What `clickrank.load` returns."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from clickrank import cells
+from clickrank.arrays import Array, KeyIndex
+from clickrank.errors import ConfigError, DataError, listing, suggestion
+from clickrank.log.names import ByName, unique
+from clickrank.log.pieces import PIECE_ROWS, nested_fields
+from clickrank.model.catalogue import Catalogue, Ranker, listed
+from clickrank.model.explanation import logit_shares
+from clickrank.model.exposure import Exposure
+from clickrank.model.preparation import Preparation
+from clickrank.model.scorer import Scorer
+from clickrank.model.tables import as_arrow, prepared_columns
+from clickrank.storage import Location
+
+
+@dataclass(frozen=True)
+class Training:
+    """What the next run, and scoring, need to know of this one."""
+
+    l2: tuple[float, ...]
+    """For each binary fit."""
+    strengths: tuple[dict[str, float], ...] = ()
+    """For each fit, the features with an `l2` of their own."""
+    fitted_until: int | None = None
+    """The weights saw rows before this time, in microseconds."""
+    chosen_until: int | None = None
+    """The choices saw rows before this time."""
+    end: int | None = None
+    groups: tuple[str, float] | None = None
+    """The column of a split by group, and the test share."""
+    unseen: dict[str, float] = field(default_factory=dict)
+    """By feature, the share of held-out values that had no weight."""
+    std_errors: str | None = None
+    """"exact" or "approximate"."""
+
+
+@dataclass(frozen=True)
+class Model:
+    """Methods take prepared columns, as an Arrow table, a pandas or Polars DataFrame, or a dictionary."""
+
+    scorer: Scorer
+    terms: pa.Table
+    preparation: Preparation
+    training: Training
+    std_errors: Array | None = None
+    """Of each weight, for standardized numbers."""
+    history: Location | None = None
+    """The folder of the sums behind history features."""
+    exposure: Exposure | None = None
+
+    @property
+    def columns(self) -> list[str]:
+        return self.scorer.encoder.columns
+
+    @property
+    def classes_(self) -> Array:
+        return np.array([0, 1] if self.scorer.kind == "binary" else self.scorer.outputs)
+
+    def decision_function(self, table: Any) -> Array:
+        """Logits: (rows,) for a binary model, else (rows, classes)."""
+        logits = self._logits(table)
+        return logits[0] if self.scorer.kind == "binary" else logits.T
+
+    def predict_proba(self, table: Any) -> Array:
+        """(rows, classes). For a multilabel model, each label's own probability."""
+        probabilities = self.scorer.probabilities(self._logits(table))
+        return (np.vstack([1 - probabilities, probabilities]) if self.scorer.kind == "binary" else probabilities).T
+
+    def predict(self, table: Any) -> Array:
+        columns = self.scorer.columns(self._logits(table))
+        if "prediction" in columns:
+            return np.asarray(columns["prediction"])
+        return np.stack([columns[f"prediction_{name}"] for name in self.scorer.outputs], axis=1)
+
+    def explain(self, table: Any, label: str | None = None) -> pa.Table:
+        """Each row's logit, split into `bias` and a column for each feature. They sum to the logit."""
+        return pa.table(logit_shares(self.scorer, prepared_columns(table, self.columns), self.output(label)))
+
+    def top_k(
+        self,
+        users: Any,
+        items: Any,
+        k: int = 10,
+        exclude: Any = None,
+        label: str | None = None,
+        exposure: float | None = None,
+    ) -> pa.Table:
+        """The exact best `k` of `items` for each of `users`, as `clickrank rank` gives them.
+
+        `exclude` holds pairs of a user and an item. `exposure` replaces the weight that training chose.
+        """
+        user, item = self.identities()
+        users, items, log = as_arrow(users), as_arrow(items), self.preparation.log
+        if log.position:
+            users = users.drop_columns([log.position] if log.position in users.column_names else [])
+            users = users.append_column(log.position, pa.repeat(self.preparation.top_position, len(users)))
+        of_items = ByName(nested_fields(items.schema))
+        item_columns = unique(
+            [
+                item,
+                *(name for name in self.columns if of_items.has(name) and name not in (user, log.position)),
+            ]
+        )
+        users = prepared_columns(users, unique([user, *(name for name in self.columns if name not in item_columns)]))
+        items, ranker = (
+            prepared_columns(items, item_columns),
+            Ranker.of(self.scorer, self.terms, self.output(label), item_columns),
+        )
+        for table, name in ((users, user), (items, item)):
+            if len(np.unique(cells.key_hashes(table[name]))) < len(table):
+                raise DataError(f"The column {name!r} repeats an id. Give each once.", "repeated_key")
+        excluded: tuple[Array, ...] = ()
+        if exclude is not None:
+            pairs = prepared_columns(exclude, [user, item])
+            rows = KeyIndex(cells.key_hashes(users[user])).find(cells.key_hashes(pairs[user]))
+            excluded = rows[rows >= 0], cells.key_hashes(pairs[item])[rows >= 0]
+        bonus = self.with_exposure(exposure).bonus(cells.key_hashes(items[item]))
+        picks = Catalogue(ranker, items, cells.whole(items[item]), bonus).top(users, k, *excluded)
+        return listed(self.scorer, picks, {user: users[user].take(picks.users), item: items[item].take(picks.items)})
+
+    def identities(self) -> tuple[str, str]:
+        log = self.preparation.log
+        if not (log.user and log.item):
+            raise ConfigError(
+                "Ranking a catalogue needs a model that was trained with `log.user` and `log.item`.", "usage"
+            )
+        return log.user, log.item
+
+    def with_exposure(self, weight: float | None) -> Exposure:
+        assert self.exposure, "A model that knows its items has their exposure."
+        return self.exposure if weight is None else replace(self.exposure, weight=weight)
+
+    def output(self, label: str | None) -> int:
+        """The number of the class or label that orders a list."""
+        outputs = self.scorer.outputs
+        if label is None and len(outputs) > 1:
+            raise ConfigError(
+                f"This model has several outputs. Choose one with --label: {listing(outputs, 20)}.", "label"
+            )
+        if label is not None and label not in outputs:
+            raise ConfigError(f"This model has no label {label!r}. {suggestion(label, outputs)}", "label")
+        return outputs.index(label) if label else 0
+
+    def _logits(self, table: Any) -> Array:
+        table = prepared_columns(table, self.columns)
+        starts = range(0, max(len(table), 1), PIECE_ROWS)
+        return np.hstack([self.scorer.logits(table.slice(start, PIECE_ROWS)) for start in starts])

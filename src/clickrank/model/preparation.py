@@ -1,0 +1,24 @@
+"""How a log's columns became the model's. Scoring follows this, not today's config."""
+
+from dataclasses import dataclass, field, replace
+
+from clickrank.config.schema import Files, Log
+from clickrank.log.history import HistoryPlan
+from clickrank.log.kinds import Kind
+from clickrank.redaction import redact
+
+
+@dataclass(frozen=True)
+class Preparation:
+    log: Log
+    """With the time formats that were found."""
+    history: HistoryPlan = field(default_factory=HistoryPlan)
+    types: dict[str, Kind] = field(default_factory=dict)
+    """Of the columns that expressions use."""
+    top_position: float | None = None
+
+    def redacted(self) -> "Preparation":
+        def bare(files: Files) -> Files:
+            return files.model_copy(update={"path": files.path and [*map(redact, files.path)]})
+
+        return replace(self, log=bare(self.log).model_copy(update={"join": [*map(bare, self.log.join)]}))  # type: ignore[arg-type]

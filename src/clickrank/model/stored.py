@@ -1,0 +1,161 @@
+"""A model's folder. Weights are stored per unit of the original column, and nothing is a pickle."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pydantic import BaseModel, ValidationError
+
+from clickrank.arrays import Array
+from clickrank.errors import DataError
+from clickrank.features.encoder import Encoder, numbered_terms
+from clickrank.features.feature import Feature
+from clickrank.log.files import reading
+from clickrank.model.calibration import Calibration
+from clickrank.model.exposure import Exposure
+from clickrank.model.model import Model, Training
+from clickrank.model.preparation import Preparation
+from clickrank.model.scorer import Kind, Scorer
+from clickrank.storage import Location
+
+FORMAT_VERSION = 1
+
+
+class _Encoder(BaseModel):
+    features: list[Feature]
+    rows: int
+    terms: int
+
+
+class _Exposure(BaseModel):
+    weight: float
+    window_days: int | None
+
+
+class _Description(BaseModel):
+    format_version: int
+    kind: Kind
+    outputs: tuple[str, ...]
+    bias: float | list[float]
+    threshold: float | list[float]
+    rates: tuple[float, ...]
+    calibration: Calibration | None
+    preparation: Preparation
+    encoder: _Encoder
+    training: Training
+    exposure: _Exposure | None
+
+
+def weights_table(model: Model) -> pa.Table:
+    encoder, terms, parts = model.scorer.encoder, model.terms, []
+    names = pa.array([feature.name for feature in encoder.features], pa.string()).take(terms["feature"])
+    for output, weights in enumerate(model.scorer.original_units()[1]):
+        columns = {"feature": names, "value": terms["value"], "weight": weights, "count": terms["count"]}
+        if model.std_errors is not None:
+            errors = (model.std_errors[output] / encoder.units()[0])[encoder.term_slots()]
+            columns["std_error"] = pa.array(errors, mask=~np.isfinite(errors))
+        if model.scorer.kind != "binary":
+            columns["class"] = pa.repeat(model.scorer.outputs[output], len(terms))
+        parts.append(pa.table(columns | {"key": terms["key"].cast(pa.int64(), safe=False)}))
+    return pa.concat_tables(parts)
+
+
+def save_model(model: Model, folder: Location) -> None:
+    scorer, is_binary = model.scorer, model.scorer.kind == "binary"
+    biases = scorer.original_units()[0].tolist()
+    description = _Description(
+        format_version=FORMAT_VERSION,
+        kind=scorer.kind,
+        outputs=scorer.outputs,
+        bias=biases[0] if is_binary else biases,
+        threshold=scorer.thresholds[0] if is_binary else list(scorer.thresholds),
+        rates=scorer.rates,
+        calibration=scorer.calibration,
+        preparation=model.preparation.redacted(),
+        encoder=_Encoder(features=list(scorer.encoder.features), rows=scorer.encoder.rows, terms=len(model.terms)),
+        training=model.training,
+        exposure=_Exposure.model_validate(model.exposure, from_attributes=True) if model.exposure else None,
+    )
+    table = weights_table(model)
+    repeating = [name for name in ("feature", "count", "class") if name in table.column_names]
+    (folder / "weights.parquet").write_table(table, use_dictionary=repeating, write_statistics=False)
+    if model.exposure:
+        (folder / "items.parquet").write_table(model.exposure.items)
+    if model.history:
+        model.history.copy(folder / "history")
+    (folder / "model.json").write_json(description.model_dump(mode="json"))
+
+
+def load_model(folder: Location) -> Model:
+    description = _read_description(folder / "model.json")
+    file, outputs, size = folder / "weights.parquet", len(description.outputs), description.encoder.terms
+    table = _read_table(file)
+    try:
+        terms = numbered_terms(description.encoder.features, table.slice(0, size))
+        weights = table["weight"].to_numpy().reshape(outputs, size)
+        if terms["feature"].null_count or not np.isfinite(weights).all() or (np.diff(terms["feature"]) < 0).any():
+            raise ValueError("its rows are not those that model.json describes")
+    except (KeyError, ValueError) as error:
+        raise _damaged(file, error) from None
+    encoder = Encoder(description.encoder.features, terms, description.encoder.rows)
+    scale, center = encoder.units()
+    by_slot = _by_slot(encoder, weights)
+    by_slot[:, 0] = np.array(description.bias) + by_slot @ center
+    std_errors = None
+    if "std_error" in table.column_names:
+        std_errors = (
+            _by_slot(encoder, pc.fill_null(table["std_error"], np.nan).to_numpy().reshape(outputs, size)) * scale
+        )
+    thresholds = tuple(np.atleast_1d(description.threshold).tolist())
+    scorer = Scorer(
+        encoder,
+        by_slot * scale,
+        description.kind,
+        description.outputs,
+        description.rates,
+        thresholds,
+        description.calibration,
+    )
+    history = folder / "history" if description.preparation.history.keys else None
+    exposure = None
+    if description.exposure:
+        exposure = Exposure(items=_read_table(folder / "items.parquet"), **dict(description.exposure))
+    if history and not history.files():
+        raise _damaged(history, FileNotFoundError())
+    return Model(scorer, terms, description.preparation, description.training, std_errors, history, exposure)
+
+
+def _read_table(file: Location) -> pa.Table:
+    try:
+        with reading(str(file)):
+            return file.read_table()
+    except (DataError, FileNotFoundError) as error:
+        raise _damaged(file, error.__context__ or error) from None
+
+
+def _by_slot(encoder: Encoder, by_term: Array) -> Array:
+    by_slot = np.zeros((len(by_term), encoder.width))
+    by_slot[:, encoder.term_slots()] = by_term
+    return by_slot
+
+
+def _read_description(file: Location) -> _Description:
+    try:
+        stored = file.read_json()
+        if stored["format_version"] <= FORMAT_VERSION:
+            return _Description.model_validate(stored)
+    except (FileNotFoundError, KeyError, TypeError, ValidationError, ValueError) as error:
+        raise _damaged(file, error) from None
+    raise DataError(
+        f"{file} has format version {stored['format_version']}, and this clickrank reads up to {FORMAT_VERSION}. "
+        "It was written by a newer version: upgrade clickrank.",
+        "format_version",
+    )
+
+
+def _damaged(file: Location, error: BaseException) -> DataError:
+    reason = "it is missing" if isinstance(error, FileNotFoundError) else " ".join(str(error).split())[:160]
+    return DataError(
+        f"The model is damaged: {file} cannot be read ({reason}). Restore the file, `clickrank rollback`, or train "
+        "again.",
+        "damaged_model",
+    )

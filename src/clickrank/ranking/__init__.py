@@ -1,0 +1,1 @@
+"""Ranks on any engine: given candidates, and a whole catalogue."""

@@ -1,0 +1,183 @@
+"""Ranks a catalogue. Each user meets their exclusions in one shard, which reads the items a part at a time."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from clickrank import cells
+from clickrank.arrays import Array, KeyIndex, shard_rows
+from clickrank.engine import Engine, Shared, row_shards
+from clickrank.log.originals import Originals, write_part
+from clickrank.log.pieces import PIECE_ROWS, Footer, Piece
+from clickrank.log.staging import write_pieces
+from clickrank.model.catalogue import Catalogue, Picks, Ranker, listed
+from clickrank.model.exposure import Exposure
+from clickrank.model.lists import best_first
+from clickrank.ranking.lists_made import list_sums
+from clickrank.ranking.scoring import GoodRows
+from clickrank.storage import Location
+from clickrank.sums import add_up
+
+ITEMS_AT_ONCE = 2_000_000
+_PICKS_AT_ONCE = 2_000_000
+
+
+@dataclass(frozen=True)
+class Listing:
+    """The users or the items."""
+
+    pieces: Sequence[Piece]
+    good: GoodRows
+    id: str
+    columns: Sequence[str]
+    """With the id."""
+    originals: Originals
+    """Of the id."""
+
+    def read(self, piece: Piece) -> tuple[pa.Table, dict[str, Any]]:
+        rows, sums = self.good.read(piece, self.columns)
+        return pa.table({name: cells.plain(rows.table[name]) for name in self.columns}), sums
+
+    def ids(self, table: pa.Table) -> pa.Array:
+        return cells.whole(self.originals.of(table)[self.id])
+
+    def parts(self, size: int) -> Iterator[pa.Table]:
+        held: list[pa.Table] = []
+        for piece in self.pieces:
+            held.append(self.read(piece)[0])
+            if sum(map(len, held)) >= size or piece is self.pieces[-1]:
+                yield cells.stacked(held)
+                held = []
+
+
+@dataclass(frozen=True)
+class Audience:
+    """One shard's users, with their exclusions."""
+
+    table: pa.Table
+    excluded_rows: Array
+    excluded_keys: Array
+
+    def slice(self, start: int, size: int) -> "Audience":
+        own = (self.excluded_rows >= start) & (self.excluded_rows < start + size)
+        return Audience(self.table.slice(start, size), self.excluded_rows[own] - start, self.excluded_keys[own])
+
+
+@dataclass(frozen=True)
+class CatalogueRanking:
+    users: Listing
+    items: Listing
+    exclusions: Sequence[Piece]
+
+    def rank(
+        self, engine: Engine, ranker: Shared[Ranker], exposure: Shared[Exposure], top: int, folder: Location
+    ) -> dict[str, Any]:
+        def finish(shard: int, audience: Audience) -> dict[str, Any]:
+            step = max(1, _PICKS_AT_ONCE // min(top, max(self.item_rows, 1)))
+            # One part of the catalogue stays ready; several are read again for each batch of users.
+            ready = [*self._catalogues(ranker.value, exposure.value)] if self.item_rows <= ITEMS_AT_ONCE else None
+            found = []
+            for batch, start in enumerate(range(0, len(audience.table), step)):
+                some = audience.slice(start, step)
+                picks, ids, keys = _merged(ready or self._catalogues(ranker.value, exposure.value), some, top)
+                table = listed(
+                    ranker.value.scorer,
+                    picks,
+                    {self.users.id: self.users.ids(some.table).take(picks.users), self.items.id: ids},
+                )
+                write_part(folder, shard, table, batch)
+                found.append(list_sums(table["rank"].to_numpy(), keys))
+            return add_up(found)
+
+        return self._by_user(engine, finish)
+
+    def write_pairs(self, engine: Engine, folder: Location) -> tuple[list[Footer], dict[str, Any]]:
+        """Every pair that is not excluded, for the columns that only Spark SQL can work out."""
+
+        def pairs(audience: Audience) -> Iterator[pa.Table]:
+            for items in self.items.parts(PIECE_ROWS):
+                step, index = (
+                    max(1, PIECE_ROWS // max(len(items), 1)),
+                    KeyIndex(cells.key_hashes(items[self.items.id])),
+                )
+                for some in (audience.slice(start, step) for start in range(0, len(audience.table), step)):
+                    allowed, found = (
+                        np.ones((len(some.table), len(items)), bool),
+                        index.find(some.excluded_keys),
+                    )
+                    allowed[some.excluded_rows[found >= 0], found[found >= 0]] = False
+                    left, right = (
+                        side.take(rows) for side, rows in zip((some.table, items), np.nonzero(allowed), strict=True)
+                    )
+                    yield pa.table([*left.columns, *right.columns], [*left.column_names, *right.column_names])
+
+        sums = self._by_user(
+            engine, lambda shard, audience: {"footers": write_pieces(pairs(audience), folder / str(shard))}
+        )
+        return sums.pop("footers", []), sums
+
+    @property
+    def item_rows(self) -> int:
+        return sum(piece.rows for piece in self.items.pieces)
+
+    def _catalogues(self, ranker: Ranker, exposure: Exposure) -> Iterator[tuple[Catalogue, pa.Array, Array]]:
+        for items in self.items.parts(ITEMS_AT_ONCE):
+            ids, keys = self.items.ids(items), cells.key_hashes(items[self.items.id])
+            yield Catalogue(ranker, items, ids, exposure.bonus(keys)), ids, keys
+
+    def _by_user(self, engine: Engine, finish: Callable[[int, Audience], dict[str, Any]]) -> dict[str, Any]:
+        sources = [(piece, True) for piece in self.users.pieces] + [(piece, False) for piece in self.exclusions]
+        rows = [piece.rows for piece, _ in sources]
+        shards = max(row_shards(engine, sum(rows)), min(engine.cores, sum(rows) * self.item_rows // 10**7))
+
+        def send(hand: Sequence[tuple[Piece, bool]]) -> Iterator[tuple[int, Any]]:
+            for piece, holds_users in hand:
+                if holds_users:
+                    table = self.users.read(piece)[0]
+                    yield from (
+                        (shard, table.take(own))
+                        for shard, own in shard_rows(cells.key_hashes(table[self.users.id]), shards)
+                    )
+                else:
+                    pairs = np.stack([*map(cells.key_hashes, piece.read([self.users.id, self.items.id]).columns)])
+                    yield from ((shard, pairs[:, own]) for shard, own in shard_rows(pairs[0], shards))
+
+        def gather(shard: int, received: list[Any]) -> dict[str, Any]:
+            if not (tables := [part for part in received if isinstance(part, pa.Table)]):
+                return {}
+            users = cells.stacked(tables)
+            pairs = np.hstack(
+                [np.zeros((2, 0), np.uint64), *(part for part in received if isinstance(part, np.ndarray))]
+            )
+            found = KeyIndex(cells.key_hashes(users[self.users.id])).find(pairs[0])
+            return finish(shard, Audience(users, found[found >= 0], pairs[1, found >= 0])) | {
+                "exclusions": int((found >= 0).sum())
+            }
+
+        with engine.deal(sources, rows) as partitions:
+            return add_up(partitions.exchange(send, shards, gather))
+
+
+def _merged(catalogues: Any, audience: Audience, top: int) -> tuple[Picks, pa.Array, Array]:
+    """The best of each part of the catalogue, merged as they come; with each pick's id and its hash."""
+    best = None
+    for catalogue, ids, keys in catalogues:
+        picks = catalogue.top(audience.table, top, audience.excluded_rows, audience.excluded_keys)
+        ids, keys = ids.take(picks.items), keys[picks.items]
+        if best:
+            picks, ids = (
+                Picks(*map(np.concatenate, zip(best[0], picks, strict=True))),
+                pa.concat_arrays([best[1], ids]),
+            )
+            rows, _ = best_first(picks.users, picks.scores, lambda tied, ids=ids: cells.ranks(ids.take(tied)), top)  # type: ignore[misc]
+            picks, ids, keys = (
+                Picks(*(values[rows] for values in picks)),
+                ids.take(rows),
+                np.concatenate([best[2], keys])[rows],
+            )
+        best = picks, ids, keys
+    assert best
+    return best

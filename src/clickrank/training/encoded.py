@@ -1,0 +1,120 @@
+"""Encoded rows, kept where their tasks run."""
+
+import mmap
+import os
+import pickle
+import shutil
+import struct
+import uuid
+import zlib
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from clickrank.engine import Engine, Partitions
+from clickrank.glm.blocks import Block
+
+_ALIGNMENT = 64
+_open: dict[str, dict[int, list[Block]]] = {}
+"""This process's blocks, by cache and item."""
+
+
+@dataclass(frozen=True)
+class Encoded:
+    engine: Engine
+    partitions: Partitions
+    blocks: Callable[[Sequence[Any]], Iterable[Block]]
+    """Gives the blocks of a partition's items. It travels to the executors."""
+    rows: int
+
+
+@dataclass(frozen=True)
+class BlockCache:
+    """In memory on the driver. On an executor, memory-mapped from its scratch folder, so that its Python
+    workers share them and the page cache can let them go. A miss only costs encoding again."""
+
+    name: str
+    on_disk: bool
+    encode: Callable[[Any], list[Block]]
+
+    def blocks(self, items: Sequence[Any]) -> Iterator[Block]:
+        for item in items:
+            yield from self._blocks(item)
+
+    def holds(self, item: Any) -> bool:
+        return self._file(item).exists() if self.on_disk else item.number in _open.get(self.name, {})
+
+    def clear(self, _: Sequence[Any] = ()) -> None:
+        _open.pop(self.name, None)
+        for folder in self._folders() if self.on_disk else []:
+            shutil.rmtree(folder, ignore_errors=True)
+
+    def _blocks(self, item: Any) -> list[Block]:
+        if self.on_disk and self.name not in _open:
+            # Another worker may have cleared a cache, whose space stays taken while it is mapped here.
+            for name in [name for name in _open if not any(map(Path.exists, _folders_of(name)))]:
+                del _open[name]
+        held = _open.setdefault(self.name, {})
+        if item.number not in held:
+            blocks = None if self.holds(item) else self.encode(item)
+            if self.on_disk and blocks is not None and not _save(blocks, self._file(item)):
+                return blocks
+            held[item.number] = _load(self._file(item)) if self.on_disk else blocks or []
+        return held[item.number]
+
+    def _folders(self) -> list[Path]:
+        return _folders_of(self.name)
+
+    def _file(self, item: Any) -> Path:
+        folders = self._folders()
+        return folders[zlib.crc32(b"%d" % item.number) % len(folders)] / str(item.number)
+
+
+@contextmanager
+def cached(
+    engine: Engine, items: Sequence[Any], rows: Sequence[int], encode: Callable[[Any], list[Block]]
+) -> Iterator[Encoded]:
+    """Encodes each item, which has a `number`, on the executor that its partition is given to."""
+    cache = BlockCache(f"clickrank-{uuid.uuid4().hex}", engine.name == "spark", encode)
+    with engine.deal(items, rows) as partitions:
+        try:
+            encoded = partitions.map(lambda hand: sum(map(len, cache.blocks(hand))))
+            yield Encoded(engine, partitions, cache.blocks, sum(encoded))
+        finally:
+            with suppress(Exception):  # If Spark is gone, so is its scratch; the first error matters more.
+                partitions.map(cache.clear)
+
+
+def _folders_of(name: str) -> list[Path]:
+    return [Path(folder, name) for folder in os.environ["SPARK_LOCAL_DIRS"].split(",")]
+
+
+def _save(blocks: list[Block], file: Path) -> bool:
+    """The arrays, each aligned, then the structure around them. False if the disk has no room."""
+    buffers: list[pickle.PickleBuffer] = []
+    structure = pickle.dumps(blocks, protocol=5, buffer_callback=buffers.append)
+    draft = file.with_suffix(f".{os.getpid()}")
+    try:
+        file.parent.mkdir(mode=0o700, exist_ok=True)
+        with draft.open("wb") as stream:
+            spans = []
+            for buffer in buffers:
+                stream.write(bytes(-stream.tell() % _ALIGNMENT))
+                spans.append((stream.tell(), stream.write(buffer.raw())))
+            index = stream.tell()
+            stream.write(pickle.dumps((structure, spans)) + struct.pack("q", index))
+        draft.rename(file)
+    except OSError:
+        draft.unlink(missing_ok=True)
+        return False
+    return True
+
+
+def _load(file: Path) -> list[Block]:
+    with file.open("rb") as stream:
+        # Copy-on-write arrays count as writable, so the kernels need no second compilation for them.
+        memory = memoryview(mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_COPY))
+    structure, spans = pickle.loads(memory[struct.unpack("q", memory[-8:])[0] : -8])
+    return pickle.loads(structure, buffers=[memory[start : start + size] for start, size in spans])

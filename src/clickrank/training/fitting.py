@@ -1,0 +1,129 @@
+"""One model's fit on encoded rows, at a given penalty or at the one that validation prefers."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from clickrank.arrays import Array
+from clickrank.config.schema import Model as Settings
+from clickrank.glm.losses import Loss
+from clickrank.optim.descent import GradientDescent
+from clickrank.optim.lbfgs import Lbfgs
+from clickrank.optim.problem import Penalty, Point, Solution, Solver
+from clickrank.progress import report
+from clickrank.training.encoded import Encoded
+from clickrank.training.objective import Objective
+
+
+@dataclass(frozen=True)
+class Layout:
+    """For each slot: in how many rows it is set, and its feature's number. The bias comes first, with -1."""
+
+    counts: Array
+    features: Array
+
+
+@dataclass(frozen=True)
+class Strength:
+    l2: float
+    own: dict[int, float] = field(default_factory=dict)
+    """The features that have an `l2` of their own."""
+
+    def penalty(self, layout: Layout, l1: float) -> Penalty:
+        by_feature = [self.own.get(feature, self.l2) for feature in range(layout.features.max() + 1)]
+        return Penalty(np.array([*by_feature, 0.0])[layout.features], l1)
+
+
+@dataclass(frozen=True)
+class Start:
+    weights: Array
+    l2: float | None = None
+    """The penalty under which they were found."""
+    steps: int = 0
+    """Of gradient descent, that are already taken."""
+
+
+@dataclass(frozen=True)
+class Fit:
+    solution: Solution
+    point: Point
+    strength: Strength
+    passes: int
+    trace: list[tuple[int, float]]
+    """The objective after each pass."""
+
+    def after(self, earlier: "Fit") -> "Fit":
+        """With the passes of the fit that it started from."""
+        trace = earlier.trace + [(earlier.passes + passes, objective) for passes, objective in self.trace]
+        return replace(self, passes=earlier.passes + self.passes, trace=trace)
+
+
+def default_tolerance(rows: int) -> float:
+    """Tight where passes cost next to nothing; on large data a gap of 1e-4 is far below the noise."""
+    return float(10 ** np.interp(np.log10(max(rows, 1)), [4.3, 5.3, 6.0], [-12, -10, -4]))
+
+
+class Fitter:
+    """Each fit starts where the last one ended."""
+
+    def __init__(
+        self,
+        data: Encoded,
+        layout: Layout,
+        loss: Loss,
+        settings: Settings,
+        start: Start,
+        save: Callable[[Start], None],
+    ) -> None:
+        self.layout, self.loss, self.settings, self._save = layout, loss, settings, save
+        self.objective = Objective(data, loss, layout.counts, layout.features)
+        self.tolerance = settings.tolerance or default_tolerance(data.rows)
+        self._steps, self._counted = start.steps, 0
+        self.solver: Solver
+        if settings.solver == "gd":
+            self.solver = GradientDescent(
+                self.objective, start.weights, settings.learning_rate, settings.steps - start.steps
+            )
+        else:
+            self.solver = Lbfgs(self.objective, start.weights, settings.max_passes)
+
+    def fit(self, strength: Strength, tolerance: float | None = None) -> Fit:
+        penalty = strength.penalty(self.layout, self.settings.l1)
+        # Separation shows only close to the optimum.
+        tolerance = min(self.tolerance, 1e-9) if penalty.is_none else tolerance or self.tolerance
+        trace: list[tuple[int, float]] = []
+        first_gap = None
+
+        def watch(weights: Array, objective: float, gap: float) -> None:
+            nonlocal first_gap
+            passes, first_gap = self.objective.passes - self._counted, first_gap or max(gap, 2 * tolerance)
+            trace.append((passes, objective))
+            done = np.log(first_gap / max(gap, tolerance)) / np.log(first_gap / tolerance)
+            if self.settings.solver == "gd":
+                done = (self._steps + len(trace)) / self.settings.steps
+            report(
+                f"l2 {strength.l2:.3g}, pass {passes}: objective {objective:.6f}, gap {gap:.0e}",
+                max(done, 0.0),
+            )
+            self._save(Start(weights, strength.l2, (self._steps + len(trace)) % self.settings.steps))
+
+        solution = self.solver.minimize(penalty, tolerance, watch)
+        return Fit(solution, self.solver.point, strength, self.uncounted_passes(), trace[:: len(trace) // 200 + 1])
+
+    @property
+    def rough_tolerance(self) -> float:
+        """Enough for a fit that only serves to make choices."""
+        return 3 * max(self.tolerance, 1e-6)
+
+    def uncounted_passes(self) -> int:
+        """Since the last call."""
+        passes, self._counted = self.objective.passes - self._counted, self.objective.passes
+        return passes
+
+    def polish(self, fit: Fit) -> Fit:
+        """Take a rough fit on to the full tolerance."""
+        if fit.solution.gap <= self.tolerance or fit.solution.stop != "converged":
+            return fit
+        self.solver.point = fit.point
+        return self.fit(fit.strength).after(fit)

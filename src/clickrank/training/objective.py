@@ -1,0 +1,146 @@
+"""The mean loss over all encoded rows, summed partition by partition."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from clickrank.arrays import Array
+from clickrank.engine import DIRECT_PARTITIONS, Shared
+from clickrank.glm import sums
+from clickrank.glm.blocks import Block
+from clickrank.glm.losses import Loss
+from clickrank.optim.problem import Curvature, Point
+from clickrank.training.encoded import Encoded
+
+_DIRECT_BYTES = 2**27
+_SHARD_BYTES = 2**23
+_HESSIAN_PARTITIONS = 4
+_HESSIAN_ROWS_PER_SLOT = 50
+_HESSIAN_PRODUCTS = 2e8
+_LARGEST_BLOCK = 4000
+
+
+@dataclass(frozen=True)
+class _Part:
+    """A partition's sums over one range of slots, which it lists if it touched few of them."""
+
+    loss: float
+    weight: float
+    sums: Array
+    touched: Array | None
+
+
+@dataclass(frozen=True)
+class _Sample:
+    """Which rows the Hessian's block is taken from."""
+
+    places: Array
+    stride: int
+    partitions: frozenset[int]
+
+
+class Objective:
+    def __init__(self, data: Encoded, loss: Loss, counts: Array, groups: Array) -> None:
+        """`counts` says how many rows have each slot, and `groups` which feature it belongs to."""
+        self._data, self._loss, self.passes = data, loss, 0
+        per_row = counts.sum() / counts[0]
+        size = int(np.clip(4 * np.cbrt(per_row * data.rows), 1000, _LARGEST_BLOCK))
+        self._places = block_places(counts, groups, size)
+        self._sample_rows = max(_HESSIAN_ROWS_PER_SLOT * size, 2 * _HESSIAN_PRODUCTS / per_row**2 / 8)
+
+    def at(self, weights: Array, curvature: bool = False) -> Point:
+        sample = self._sample(self._places, self._sample_rows) if curvature else None
+        return self._sweep(weights, sample)
+
+    def exact_hessian(self, weights: Array, slots: Array) -> Array:
+        """Over every row, for a few slots."""
+        places = np.full(weights.shape[1], -1, np.int32)
+        places[slots] = np.arange(len(slots))
+        every = frozenset(range(len(self._data.partitions)))
+        curvature = self._sweep(weights, _Sample(places, 1, every)).curvature
+        assert curvature
+        return curvature.block
+
+    def _sample(self, places: Array, rows: float) -> _Sample:
+        count = len(self._data.partitions)
+        chosen = frozenset(np.linspace(0, count - 1, min(count, _HESSIAN_PARTITIONS)).astype(int).tolist())
+        # An odd stride does not fall in step with slots or labels that alternate.
+        return _Sample(places, int(self._data.rows * len(chosen) / count / rows) | 1, chosen)
+
+    def _sweep(self, weights: Array, sample: _Sample | None) -> Point:
+        self.passes += 1
+        bounds = _shard_bounds(weights.nbytes, weights.shape[1], len(self._data.partitions))
+        with self._data.engine.share((weights, sample)) as shared:
+            task = partial(_sum_partition, self._data.blocks, self._loss, bounds, shared)
+            results = self._data.partitions.exchange(task, len(bounds) - 1, partial(_add_shard, bounds))
+        totals = [result[0] for result in results]
+        means = np.hstack([total.sums for total in totals]) / totals[0].weight
+        loss = totals[0].loss / totals[0].weight
+        if sample is None:
+            return Point(weights, loss, means)
+        half, weight = results[0][1]
+        block = half + half.T
+        block /= weight
+        noise = means[-1, 0] / self._data.rows * (totals[0].weight / weight - 1)
+        return Point(weights, loss, means[:-1], Curvature(means[-1], block, sample.places, max(noise, 0.0)))
+
+
+def mean_loss(data: Encoded, loss: Loss, weights: Array) -> float:
+    blocks = data.blocks
+    with data.engine.share(weights) as shared:
+        found = data.partitions.map(lambda items: sums.total_loss(blocks(items), loss, shared.value))
+    total, weight = np.sum(found, axis=0)
+    return float(total / weight)
+
+
+def block_places(counts: Array, groups: Array, size: int) -> Array:
+    """The most frequent slots get a row each. The others share one by feature and order of magnitude."""
+    places = np.full(len(counts), -1, np.int32)
+    used = np.flatnonzero(counts)
+    if len(used) > size:
+        order = np.argpartition(-counts[used[1:]], size - 1) + 1
+        used, rare = np.sort(used[[0, *order[: size - 1]]]), used[order[size - 1 :]]
+        bands = groups[rare] * 16 + np.log2(counts[rare]).astype(int) // 4
+        numbers = np.cumsum(np.bincount(bands) > 0) - 1
+        places[rare] = np.where(numbers[bands] < size // 4, size + numbers[bands], -1)
+    places[used] = np.arange(len(used))
+    return places
+
+
+def _shard_bounds(size: int, width: int, partitions: int) -> Array:
+    """With many partitions or weights, executors add up ranges of slots, and the driver gets one vector."""
+    direct = partitions <= DIRECT_PARTITIONS and size * partitions <= _DIRECT_BYTES
+    shards = 1 if direct else max(2, -(-size // _SHARD_BYTES), int(partitions**0.5))
+    return np.linspace(0, width, min(shards, width) + 1).astype(int)
+
+
+def _sum_partition(
+    blocks: Callable[[Sequence[Any]], Iterable[Block]],
+    loss: Loss,
+    bounds: Array,
+    shared: Shared[tuple[Array, _Sample | None]],
+    items: Any,
+) -> Iterator[tuple[int, Any]]:
+    weights, sample = shared.value
+    found = sums.sweep(blocks(items), loss, weights, diagonal=sample is not None)
+    for shard, own in enumerate(np.split(found.slots, bounds[1:-1], axis=1)):
+        touched = None
+        if np.count_nonzero(own[0]) < own.shape[1] // 3:
+            touched = np.flatnonzero(own.any(axis=0)).astype(np.int32)
+        yield shard, _Part(found.loss, found.weight, own if touched is None else own[:, touched], touched)
+    if sample and items.number in sample.partitions:
+        yield 0, sums.half_hessian(blocks(items), loss, weights, sample.places, sample.stride)
+
+
+def _add_shard(bounds: Array, shard: int, received: list[Any]) -> tuple[_Part, Any]:
+    """Parts arrive in the order of their partitions, so a retried task changes no bit of the sum."""
+    parts = [part for part in received if isinstance(part, _Part)]
+    total = np.zeros((len(parts[0].sums), bounds[shard + 1] - bounds[shard]))
+    for part in parts:
+        total[:, slice(None) if part.touched is None else part.touched] += part.sums
+    hessians = [part for part in received if not isinstance(part, _Part)]
+    hessian = [sum(terms[1:], terms[0]) for terms in zip(*hessians, strict=True)]
+    return _Part(sum(part.loss for part in parts), sum(part.weight for part in parts), total, None), hessian

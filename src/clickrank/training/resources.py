@@ -1,0 +1,72 @@
+"""What a fit will need, worked out before it starts."""
+
+import os
+import shutil
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+import psutil
+
+from clickrank.engine import Engine
+from clickrank.errors import ConfigError
+from clickrank.features.encoder import Encoder
+from clickrank.optim.lbfgs import pairs_kept
+from clickrank.training.fitting import Layout
+
+_WORKING_VECTORS = 14
+_TERM_BYTES = 60
+_FIXED_BYTES = 2**29
+
+
+def driver_bytes(width: int, outputs: int) -> int:
+    weights = width * outputs
+    return 8 * weights * (2 * pairs_kept(weights) + _WORKING_VECTORS) + _TERM_BYTES * width + _FIXED_BYTES
+
+
+def memory_limit() -> int:
+    """The machine's memory, or its container's."""
+    limit = psutil.virtual_memory().total
+    for file in ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"):
+        with suppress(OSError, ValueError):
+            limit = min(limit, int(Path(file).read_text()))
+    return limit
+
+
+def refuse_oversized_model(width: int, outputs: int, memory: int, result_limit: int | None) -> None:
+    if (needed := driver_bytes(width, outputs)) > memory:
+        raise ConfigError(
+            f"A model of {width * outputs:,} weights needs about {needed / 2**30:.1f} GB on the driver, which has "
+            f"{memory / 2**30:.1f} GB. Lower `features.max_features`, or give the driver's Python process more memory "
+            "(`spark.driver.memoryOverhead` on YARN and Kubernetes).",
+            "memory",
+        )
+    if result_limit and (result := 8 * width * (outputs + 1)) > result_limit:
+        raise ConfigError(
+            f"Each pass returns up to {result / 2**20:,.0f} MB to the driver, and `spark.driver.maxResultSize` allows "
+            f"{result_limit / 2**20:,.0f} MB. Raise it, or lower `features.max_features`.",
+            "memory",
+        )
+
+
+def scratch_bytes(encoder: Encoder, layout: Layout, rows: int) -> int:
+    entries, size = np.bincount(layout.features[1:], layout.counts[1:], len(encoder.features)), float(rows)
+    for number, feature in enumerate(encoder.features):
+        if number not in encoder.vocabularies:
+            size += 8 * rows * (encoder.starts[number + 1] - encoder.starts[number])
+        elif entries[number] <= rows and not feature.numbers:
+            size += rows * np.min_scalar_type(len(encoder.vocabularies[number].keys)).itemsize
+        else:
+            size += 8 * rows + 12 * entries[number]
+    return int(size)
+
+
+def scratch_room(engine: Engine) -> int:
+    """Free bytes on the executors' scratch disks."""
+
+    def free(_: object) -> dict[tuple[str, int], int]:
+        folders = os.environ["SPARK_LOCAL_DIRS"].split(",")
+        return {(os.uname().nodename, os.stat(folder).st_dev): shutil.disk_usage(folder).free for folder in folders}
+
+    with engine.deal(range(engine.cores), [1] * engine.cores) as partitions:
+        return sum({disk: room for answer in partitions.map(free) for disk, room in answer.items()}.values())
