@@ -1,0 +1,4 @@
+"""All that needs Spark: the session, the engine, and the DataFrame steps."""
+
+OURS = "spark.clickrank.ownSession"
+"""The setting that marks a session which we started, and may therefore tune."""

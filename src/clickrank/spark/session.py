@@ -1,0 +1,109 @@
+"""Starts the Spark session of a command that was not given one."""
+
+import os
+import shutil
+import sys
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+import psutil
+from pyspark import SparkConf, SparkContext
+from pyspark.java_gateway import launch_gateway
+from pyspark.sql import SparkSession
+
+from clickrank.errors import ClickrankError
+from clickrank.leftovers import own_name, sweep
+from clickrank.redaction import redact
+from clickrank.spark import OURS
+from clickrank.storage import Location
+
+_DEFAULTS = {
+    "spark.app.name": "clickrank",
+    "spark.ui.showConsoleProgress": "false",
+    "spark.sql.execution.arrow.maxRecordsPerBatch": "65536",
+    "spark.driver.maxResultSize": "2g",
+    # Python pickles what we send, and numbers gain little from compression.
+    "spark.broadcast.compress": "false",
+    OURS: "true",
+}
+
+
+def is_submitted() -> bool:
+    """Whether `spark-submit` started this process, and with it the JVM."""
+    return "PYSPARK_GATEWAY_PORT" in os.environ
+
+
+@contextmanager
+def open_session(settings: Mapping[str, object], verbose: bool = False) -> Iterator[SparkSession]:
+    """A session that is already running is used as it is, and left running."""
+    if SparkContext._active_spark_context:
+        yield SparkSession.builder.getOrCreate()
+        return
+    given = {name: str(value).lower() if isinstance(value, bool) else str(value) for name, value in settings.items()}
+    with ExitStack() as cleanup:
+        wanted = {**_DEFAULTS, **({} if verbose else {"spark.log.level": "OFF"}), **given}
+        if not is_submitted():
+            wanted = {**_local_defaults(given.get("spark.master", "local"), cleanup), **wanted}
+            if not SparkContext._gateway:
+                _launch(wanted, verbose)
+        SparkContext._ensure_initialized()
+        conf = SparkConf()
+        for name, value in wanted.items():
+            if not (is_submitted() and conf.contains(name)):
+                conf.set(name, value)
+        session = SparkSession.builder.config(conf=conf).getOrCreate()
+        cleanup.callback(session.stop)
+        yield session
+
+
+def sql_session(spark: SparkSession, timezone: str) -> SparkSession:
+    """A sibling for our own queries, so that they mean the same on any machine and in any Spark version."""
+    session = spark.newSession()
+    session.conf.set("spark.sql.session.timeZone", timezone)
+    session.conf.set("spark.sql.ansi.enabled", "false")
+    session.conf.set("spark.sql.caseSensitive", "false")
+    session.conf.set("spark.sql.legacy.timeParserPolicy", "CORRECTED")
+    return session
+
+
+def _local_defaults(master: str, cleanup: ExitStack) -> dict[str, str]:
+    os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
+    if master != "local" and not master.startswith("local["):
+        return {}
+    # A JVM that is killed leaves its scratch behind, so the folder is named for this process.
+    home = Path(tempfile.gettempdir(), f"clickrank-{os.getuid()}")
+    home.mkdir(mode=0o700, exist_ok=True)
+    sweep(Location.of(home))
+    scratch = home / own_name()
+    cleanup.callback(shutil.rmtree, scratch, ignore_errors=True)
+    # The rows stay in Python, so the JVM needs only a small part of the machine.
+    megabytes = min(max(psutil.virtual_memory().total // 8 // 2**20, 1024), 8192)
+    return {
+        "spark.master": "local[*]",
+        "spark.local.dir": str(scratch),
+        "spark.driver.memory": f"{megabytes}m",
+        "spark.driver.host": "127.0.0.1",
+        "spark.driver.bindAddress": "127.0.0.1",
+        "spark.ui.enabled": "false",
+        "spark.sql.shuffle.partitions": str(4 * (os.cpu_count() or 1)),
+        "spark.python.daemon.module": "clickrank.spark.daemon",
+        "spark.python.unix.domain.socket.enabled": "true",
+    }
+
+
+def _launch(settings: dict[str, str], verbose: bool) -> None:
+    """The JVM gets no share of stdout, which is the command's result, nor of a Ctrl-C."""
+    conf = SparkConf(loadDefaults=False).setAll(list(settings.items()))
+    with tempfile.TemporaryFile() as noise:
+        sink = sys.__stderr__ if verbose else noise
+        try:
+            gateway = launch_gateway(conf, {"stdout": sink, "stderr": sink})
+        except (OSError, RuntimeError) as error:
+            noise.seek(0)
+            said = redact(noise.read(2000).decode(errors="replace").strip() or str(error))
+            raise ClickrankError(
+                f"Spark did not start. It needs Java 17 or later, on PATH or in JAVA_HOME.\n{said}"
+            ) from None
+    SparkContext._ensure_initialized(gateway=gateway)
