@@ -1,0 +1,200 @@
+"""The commands and their options."""
+
+from typing import Any
+
+import click
+
+import clickrank
+from clickrank.cli import summaries
+from clickrank.cli.running import Invocation, Summary, reporting
+
+as_of = click.option("--as-of", metavar="TIME", help="Where the log ends, in ISO 8601. Later rows are left out.")
+now = click.option(
+    "--as-of", metavar="TIME", help="The time of rows that have none. By default, the end of the model's log."
+)
+run = click.option("--run", metavar="RUN", help="The run whose model is used. By default, the current one.")
+label = click.option("--label", help="The class or label to go by, for a model that has several.")
+output = click.option("--output", required=True, metavar="Q", help="The folder to write Parquet to.")
+keep = click.option(
+    "--keep",
+    multiple=True,
+    metavar="COLS",
+    callback=lambda _context, _option, given: list(
+        dict.fromkeys(name.strip() for names in given for name in names.split(",") if name.strip())
+    ),
+    help="The columns to carry to the output, with commas between. By default, all of the input's.",
+)
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(clickrank.__version__, prog_name="clickrank")
+def main() -> None:
+    """Turn impression logs into a click model and ranked candidates, on Spark.
+
+    \b
+    Example:
+      clickrank init impressions.csv > clicks.toml
+      clickrank train -c clicks.toml
+    """
+
+
+@main.command()
+@click.argument("folder", metavar="[DIR]", default="demo")
+@reporting(summaries.demonstrated, configured=False)
+def demo(invocation: Invocation, folder: str) -> Summary:
+    """Write a small log of film clicks and its config, train on it, and rank.
+
+    \b
+    Example:
+      clickrank demo
+    """
+    from clickrank.demo.files import write_demo
+
+    config = write_demo(folder)
+    return Invocation(config, (), invocation.verbose).run("demo.train_and_rank", config_file=config)
+
+
+@main.command()
+@as_of
+@click.option("--write-suite", metavar="FILE", help="Write a starter Great Expectations suite for `checks.suite`.")
+@reporting(summaries.checked)
+def check(invocation: Invocation, **options: Any) -> Summary:
+    """Read and check the log. Train nothing.
+
+    \b
+    Example:
+      clickrank check -c clicks.toml
+    """
+    return invocation.run("check.check", **options)
+
+
+@main.command()
+@as_of
+@click.option("--force", is_flag=True, help="Publish the model whatever the gate says.")
+@reporting(summaries.trained)
+def train(invocation: Invocation, **options: Any) -> Summary:
+    """Prepare, check, split, fit, evaluate, gate and publish. Run it again to retrain.
+
+    \b
+    Example:
+      clickrank train -c clicks.toml --as-of 2026-03-11 --set split.train=28d
+    """
+    return invocation.run("train.run_training", **options)
+
+
+@main.command()
+@click.option("--input", required=True, metavar="P", help="Labelled rows: a file, a folder or a glob.")
+@run
+@now
+@reporting(summaries.evaluated)
+def evaluate(invocation: Invocation, **options: Any) -> Summary:
+    """Measure a model on labelled rows.
+
+    \b
+    Example:
+      clickrank evaluate -c clicks.toml --input log/date=2026-03-12
+    """
+    return invocation.run("evaluate.evaluate", **options)
+
+
+@main.command()
+@click.option("--input", required=True, metavar="P", help="The rows to score: a file, a folder or a glob.")
+@output
+@keep
+@run
+@now
+@reporting(summaries.written)
+def score(invocation: Invocation, **options: Any) -> Summary:
+    """Add logit, probability and prediction to each row.
+
+    \b
+    Example:
+      clickrank score -c clicks.toml --input candidates.csv --output scored --keep user,item
+    """
+    return invocation.run("score.score", **options)
+
+
+@main.command()
+@click.option("--input", metavar="P", help="Candidates to put in order.")
+@click.option("--by", metavar="COL", help="The column that makes the lists. By default log.request, else log.user.")
+@keep
+@click.option("--users", metavar="P", help="With --items: the users to rank a whole catalogue for.")
+@click.option("--items", metavar="P", help="The catalogue.")
+@click.option("--exclude", metavar="P", help="Pairs of a user and an item to leave out.")
+@click.option(
+    "--top",
+    type=click.IntRange(min=1),
+    metavar="K",
+    help="The length of a list. By default all candidates, or 10 of a catalogue.",
+)
+@output
+@label
+@run
+@now
+@reporting(summaries.written)
+def rank(invocation: Invocation, **options: Any) -> Summary:
+    """Rank given candidates, or a whole catalogue for each user.
+
+    \b
+    Examples:
+      clickrank rank -c clicks.toml --input candidates.csv --output ranked --top 5
+      clickrank rank -c clicks.toml --users users.csv --items items.csv --exclude seen --output ranked
+    """
+    given = {name: value for name, value in options.items() if value}
+    if "input" in given and not given.keys() & {"users", "items", "exclude"}:
+        return invocation.run("rank.rank_candidates", **given)
+    if given.keys() >= {"users", "items"} and not given.keys() & {"input", "by", "keep"}:
+        return invocation.run("rank_catalogue.rank_catalogue", **given)
+    raise click.UsageError("Give either --input (with --by and --keep), or --users and --items (with --exclude).")
+
+
+@main.command()
+@click.option("--input", metavar="P", help="Rows whose logits to split by feature.")
+@click.option("--output", metavar="Q", help="A folder for every row's shares, as Parquet.")
+@click.option("--top", type=click.IntRange(min=1), default=20, metavar="K", help="How many odds ratios to show.")
+@keep
+@label
+@run
+@now
+@reporting(summaries.explained)
+def explain(invocation: Invocation, **options: Any) -> Summary:
+    """Show odds ratios and each feature's importance; with rows, each feature's share of their logits.
+
+    \b
+    Example:
+      clickrank explain -c clicks.toml --input candidates.csv
+    """
+    if options["output"] and not options["input"]:
+        raise click.UsageError("--output needs --input: the rows to explain.")
+    return invocation.run("explain.explain", **options)
+
+
+@main.command()
+@reporting(summaries.runs)
+def runs(invocation: Invocation) -> Summary:
+    """List the runs, with their windows, metrics and verdicts.
+
+    \b
+    Example:
+      clickrank runs -c clicks.toml
+    """
+    config = invocation.config()
+    from clickrank.workflows.runs import list_runs
+
+    return list_runs(config)
+
+
+@main.command()
+@click.argument("run", required=False)
+@reporting(summaries.rolled_back)
+def rollback(invocation: Invocation, run: str | None) -> Summary:
+    """Make RUN current. By default, the run that was current before this one.
+
+    \b
+    Example:
+      clickrank rollback -c clicks.toml
+    """
+    config = invocation.config()
+    from clickrank.workflows.runs import rollback
+
+    return rollback(config, run)

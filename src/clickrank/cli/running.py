@@ -1,0 +1,130 @@
+"""What every command shares: its options, its output and its exit status."""
+
+import json
+import signal
+import sys
+import traceback
+from collections.abc import Callable
+from contextlib import redirect_stdout
+from dataclasses import dataclass
+from functools import wraps
+from importlib import import_module
+from typing import Any
+
+import click
+import psutil
+
+from clickrank.cli.terminal import progress_on_stderr
+from clickrank.config import Config, load_config
+from clickrank.errors import ClickrankError
+from clickrank.redaction import redact
+
+REJECTED, INTERRUPTED = 4, 130
+Summary = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Invocation:
+    file: str | None
+    overrides: tuple[str, ...]
+    verbose: bool
+
+    def config(self) -> Config:
+        return load_config(self.file, self.overrides)
+
+    def run(self, workflow: str, config: Config | None = None, **options: Any) -> Summary:
+        """`workflow` is "module.function", of `clickrank.workflows`."""
+        config = config or self.config()
+        module, _, function = workflow.partition(".")
+        work = getattr(import_module(f"clickrank.workflows.{module}"), function)
+        job = import_module("clickrank.workflows.job").Job(
+            config, began=psutil.Process().create_time(), verbose=self.verbose
+        )
+        with job:
+            return work(job, **options)
+
+
+def reporting(
+    show: Callable[[Summary], None], configured: bool = True
+) -> Callable[[Callable[..., Summary]], Callable[..., None]]:
+    """Makes a command of a function that takes an `Invocation` and returns a summary."""
+
+    def decorate(command: Callable[..., Summary]) -> Callable[..., None]:
+        @wraps(command)
+        def run(
+            as_json: bool,
+            verbose: bool,
+            file: str | None = None,
+            overrides: tuple[str, ...] = (),
+            **options: Any,
+        ) -> None:
+            signal.signal(signal.SIGTERM, signal.default_int_handler)
+            with progress_on_stderr(), redirect_stdout(sys.stderr):
+                summary, status = _outcome(lambda: command(Invocation(file, overrides, verbose), **options), verbose)
+            if as_json:
+                click.echo(json.dumps(summary, allow_nan=False))
+            elif status in (0, REJECTED):
+                show(summary)
+            sys.exit(status)
+
+        options = [
+            click.option("--verbose", "-v", is_flag=True, help="Show Spark's own log, and stack traces."),
+            click.option("--json", "as_json", is_flag=True, help="Print exactly one JSON object."),
+        ]
+        if configured:
+            options += [
+                click.option(
+                    "--set",
+                    "overrides",
+                    multiple=True,
+                    metavar="KEY=VALUE",
+                    help="Override a config key, as in model.l2=0.01.",
+                ),
+                click.option("--config", "-c", "file", metavar="FILE.toml", help="The config."),
+            ]
+        for option in options:
+            run = option(run)
+        return run
+
+    return decorate
+
+
+def _outcome(work: Callable[[], Summary], verbose: bool) -> tuple[Summary, int]:
+    try:
+        summary = work()
+    except ClickrankError as error:
+        message = redact(str(error))
+        click.echo(f"{'Refused' if error.status == 'refused' else 'Error'}: {message}", err=True)
+        if "path" in error.summary:
+            click.echo(f"Report: {error.summary['path']}/report.html", err=True)
+        findings = error.summary.get("findings", [])
+        if not any(finding["code"] == error.code for finding in findings):
+            findings = [*findings, {"code": error.code, "message": message}]
+        return {
+            "status": error.status,
+            **error.summary,
+            "error": message,
+            "findings": findings,
+        }, error.exit_status
+    except click.ClickException:
+        raise
+    except (Exception, KeyboardInterrupt) as error:
+        if _is_interrupt(error):
+            click.echo("Stopped. Nothing was published or half written.", err=True)
+            return {"status": "failed", "error": "interrupted", "findings": []}, INTERRUPTED
+        message = redact(f"{type(error).__name__}: {error}")
+        click.echo(
+            message if isinstance(error, OSError) and not verbose else redact(traceback.format_exc()),
+            err=True,
+        )
+        return {"status": "failed", "error": message[:2000], "findings": []}, 1
+    if summary.get("status") == "rejected":
+        reasons = [one["message"] for one in summary["findings"] if one["code"].startswith(("worse_than", "backfill"))]
+        click.echo("Rejected: " + "\n".join(reasons), err=True)
+        return summary, REJECTED
+    return summary, 0
+
+
+def _is_interrupt(error: BaseException | None) -> bool:
+    """py4j turns an interrupt in the middle of a call into an error of its own."""
+    return error is not None and (isinstance(error, KeyboardInterrupt) or _is_interrupt(error.__context__))

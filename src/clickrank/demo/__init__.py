@@ -1,0 +1,1 @@
+"""A made-up film service, to try clickrank on."""

@@ -1,0 +1,1 @@
+"""Checks on a log, before any fitting. This is the only package that imports Great Expectations."""

@@ -1,0 +1,106 @@
+"""Checks on how the newest days differ from what the current model was trained on."""
+
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+
+from clickrank.arrays import Array
+from clickrank.engine import Engine, Shared
+from clickrank.features.encoder import Encoder
+from clickrank.glm.matrices import OneHot
+from clickrank.log.dataset import scan
+from clickrank.log.pieces import Piece
+from clickrank.log.reader import Reader
+from clickrank.log.splits import INSIDE
+from clickrank.log.times import date_of
+from clickrank.model.model import Model
+from clickrank.quality.checks import Check, Measurement
+
+_COMMONEST = 16
+_SAMPLE_ROWS = 20_000
+_ENOUGH_ROWS = 200
+
+
+def drift_checks(
+    engine: Engine,
+    pieces: Sequence[Piece],
+    reader: Reader,
+    model: Model,
+    columns: Sequence[str],
+    first_new_day: int,
+) -> list[Check]:
+    """`pieces` hold the new days and the week before, which shows how far an ordinary day strays."""
+    encoder = model.scorer.encoder
+    numbers = [
+        number
+        for number in encoder.vocabularies
+        if len(own := encoder.features[number].columns) == 1 and own[0] in columns
+    ]
+    with engine.share(encoder) as shared:
+        counts = scan(engine, pieces, partial(_count_codes, reader, shared, numbers))
+    trained = np.zeros(encoder.width)
+    trained[encoder.term_slots()] = model.terms["count"].to_numpy()
+    unseen, moved = [], []
+    for number, by_day in counts.items():
+        name = encoder.features[number].name
+        by_code = trained[encoder.starts[number] : encoder.starts[number + 1]]
+        expected = _capped(np.arange(len(by_code)), by_code) / encoder.rows
+        shares = {day: found / found.sum() for day, found in by_day.items() if found.sum() >= _ENOUGH_ROWS}
+        # New values are counted with the rare ones: their share has a check of its own.
+        distances = {
+            day: np.abs(share[1:-1] - expected[1:-1]).sum() / 2 + abs(share[1:-1].sum() - expected[1:-1].sum()) / 2
+            for day, share in shares.items()
+        }
+        ordinary = max((distance for day, distance in distances.items() if day < first_new_day), default=1.0)
+        usual = model.training.unseen.get(name, 1.0)
+        for day in (day for day in sorted(shares) if day >= first_new_day):
+            when, share = date_of(day).isoformat(), shares[day][0]
+            unseen.append(Measurement(share - usual, partial(_unseen_message, name, when, share, usual), when, name))
+            moved.append(
+                Measurement(
+                    distances[day] - 1.5 * ordinary,
+                    partial(_moved_message, name, when, distances[day], ordinary),
+                    when,
+                    name,
+                )
+            )
+    return [
+        Check("unseen_share", unseen, at_most=0.35, stops=False),
+        Check("distribution", moved, at_most=0.2, stops=False),
+    ]
+
+
+def _count_codes(
+    reader: Reader, shared: Shared[Encoder], numbers: list[int], piece: Piece
+) -> dict[int, dict[int, Array]]:
+    encoder = shared.value
+    rows = reader.read(piece, [encoder.features[number].columns[0] for number in numbers], INSIDE, timed=True)
+    rows = rows.where(piece.lots(rows.positions) < _SAMPLE_ROWS / max(len(rows), 1))
+    days = reader.days(rows)
+    matrices = {number: encoder.encode_feature(number, rows.table) for number in numbers}
+    return {
+        number: {day: _capped(matrix.codes[0, days == day]) for day in np.unique(days).tolist()}
+        for number, matrix in matrices.items()
+        if isinstance(matrix, OneHot)
+    }
+
+
+def _capped(codes: Array, weights: Array | None = None) -> Array:
+    """Counts of the unseen, of each of the commonest values, and of the rest."""
+    return np.bincount(np.minimum(codes.astype(np.int64), _COMMONEST + 1), weights, _COMMONEST + 2)
+
+
+def _unseen_message(name: str, day: str, share: float, usual: float) -> str:
+    return (
+        f"On {day}, {share:.0%} of the values of {name!r} are new to the current model; on its own test rows "
+        f"{usual:.0%} were. Check whether they are now spelled differently."
+    )
+
+
+def _moved_message(name: str, day: str, distance: float, ordinary: float) -> str:
+    return (
+        f"On {day}, {distance:.0%} of the rows would have to change their {name!r} to match the current model's "
+        f"training rows; in the week before, at most {ordinary:.0%}. Check what changed; "
+        "if it lasts, shorten `split.train`."
+    )

@@ -1,0 +1,75 @@
+"""Runs checks as Great Expectations suites. Importing it takes seconds, so that is put off until needed."""
+
+import logging
+from collections.abc import Collection, Sequence
+from typing import Any
+
+import great_expectations as gx
+import pandas as pd
+from great_expectations.data_context.types.base import (
+    DataContextConfig,
+    InMemoryStoreBackendDefaults,
+    ProgressBarsConfig,
+)
+from great_expectations.expectations.core import ExpectColumnValuesToBeBetween
+
+from clickrank.quality.checks import Check, Failure
+
+_SHOWN_PER_CHECK = 5
+
+
+def quiet_context() -> Any:
+    """One that stores nothing, draws nothing and sends nothing."""
+    logging.getLogger("great_expectations").addHandler(logging.NullHandler())
+    config = DataContextConfig(
+        store_backend_defaults=InMemoryStoreBackendDefaults(init_temp_docs_sites=False),
+        progress_bars=ProgressBarsConfig(globally=False),
+        analytics_enabled=False,
+    )
+    return gx.get_context(project_config=config, mode="ephemeral")
+
+
+def validate(checks: Sequence[Check], accepted: Collection[str]) -> tuple[list[dict[str, Any]], list[Failure]]:
+    """Each check's result, and the failures. `accepted` days, columns and codes stop nothing."""
+    # A check on values passes when there are none, so it would only pretend.
+    checks = [check for check in checks if check.measurements]
+    table = pd.DataFrame(
+        {check.code: pd.Series([one.value for one in check.measurements], dtype=float) for check in checks}
+    )
+    context = quiet_context()
+    asset = context.data_sources.add_pandas("profile").add_dataframe_asset("measurements")
+    batch = asset.add_batch_definition_whole_dataframe("all").get_batch({"dataframe": table})
+    expectations = [
+        ExpectColumnValuesToBeBetween(column=check.code, min_value=check.at_least, max_value=check.at_most)
+        for check in checks
+    ]
+    outcome = batch.validate(gx.ExpectationSuite("clickrank", expectations), result_format="COMPLETE")
+    outliers = {
+        result.expectation_config.kwargs["column"]: result.result["unexpected_index_list"] for result in outcome.results
+    }
+    results, failures = [], []
+    for check in checks:
+        failed = [check.measurements[place] for place in outliers[check.code]]
+        stopping = [
+            one
+            for one in failed
+            if check.stops and not (check.can_be_accepted and {check.code, one.day, one.column} & set(accepted))
+        ]
+        for one in (stopping or failed)[:_SHOWN_PER_CHECK]:
+            way_out = f' If that is as it should be, add "{one.day or one.column}" to `checks.accept`.'
+            failures.append(
+                Failure(
+                    check.code,
+                    one.message() + way_out * bool(stopping and check.can_be_accepted),
+                    bool(stopping),
+                )
+            )
+        results.append(
+            {
+                "check": check.code,
+                "measured": len(check.measurements),
+                "failed": len(failed),
+                "success": not failed,
+            }
+        )
+    return results, failures

@@ -1,0 +1,54 @@
+"""Checks on the log as a whole. No setting but their own lets a failure pass."""
+
+from collections.abc import Sequence
+from functools import partial
+
+from clickrank.log.profile import Profile, describe_bad_rows
+from clickrank.log.splits import Part
+from clickrank.quality.checks import Check, Measurement
+
+
+def bad_rows_check(profile: Profile, limit: float) -> Check:
+    def message(part: Part, bad: int, rows: int) -> str:
+        return (
+            f"{bad:,} of the {rows:,} {part.name.lower()} rows are bad, and `checks.max_bad_rows` allows {limit:.2%}: "
+            f"{describe_bad_rows(profile.bad[part])}. Correct them, or raise the limit."
+        )
+
+    counts = {part: sum(bad.count for bad in reasons.values()) for part, reasons in profile.bad.items()}
+    sizes = {part: (bad, bad + int(profile.good[part])) for part, bad in sorted(counts.items())}
+    shares = [Measurement(bad / rows, partial(message, part, bad, rows)) for part, (bad, rows) in sizes.items()]
+    return Check("bad_rows", shares, at_most=limit, can_be_accepted=False)
+
+
+def labels_check(profile: Profile, labels: Sequence[str]) -> Check:
+    def message(label: str, which: str) -> str:
+        return (
+            f"The label {label!r} has one class only: {which} in all {profile.good[Part.TRAIN]:,} training rows. "
+            "A model needs both clicks and non-clicks. Check `log.label`, and that the log holds impressions, not "
+            "just clicks."
+        )
+
+    if not profile.good[Part.TRAIN]:
+        counts = []
+    elif profile.classes is not None:
+        counts = [Measurement(len(profile.classes), partial(message, labels[0], "it is the same"))]
+    else:
+        counts = [
+            Measurement(1 + (0 < rate < 1), partial(message, label, "it is a click" if rate else "it is no click"))
+            for label, rate in zip(labels, profile.rates([Part.TRAIN]), strict=True)
+        ]
+    return Check("one_class", counts, at_least=2, can_be_accepted=False)
+
+
+def filled_check(profile: Profile) -> Check:
+    rows = int(profile.good[Part.TRAIN])
+
+    def message(column: str) -> str:
+        return (
+            f"The column {column!r} is null in all {rows:,} training rows. "
+            "Check how it is logged or joined, or leave it out."
+        )
+
+    filled = [Measurement(rows - nulls, partial(message, name), column=name) for name, nulls in profile.nulls.items()]
+    return Check("empty_column", filled if rows else [], at_least=1)

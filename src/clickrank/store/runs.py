@@ -1,0 +1,185 @@
+"""An output folder. A run is finished once it has a manifest, and is never changed after that."""
+
+import fcntl
+import os
+import re
+import uuid
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from functools import cached_property
+from typing import Any
+
+from clickrank.errors import ClickrankError, ConfigError, DataError, suggestion
+from clickrank.log.profile import Daily
+from clickrank.model.model import Model
+from clickrank.model.stored import load_model
+from clickrank.storage import Location
+
+MANIFEST = "manifest.json"
+_RUN_ID = re.compile(r"\d{8}T\d{9}Z-[0-9a-f]{4}")
+_ABANDONED = timedelta(days=7)
+
+
+def new_run_id(now: datetime) -> str:
+    """Ids sort by time."""
+    return f"{now:%Y%m%dT%H%M%S}{now.microsecond // 1000:03}Z-{uuid.uuid4().hex[:4]}"
+
+
+@dataclass(frozen=True)
+class Run:
+    folder: Location
+
+    @property
+    def id(self) -> str:
+        return self.folder.name
+
+    @cached_property
+    def manifest(self) -> dict[str, Any]:
+        return _read_object(self.folder / MANIFEST, "Restore it, or delete the run's folder.")
+
+    @cached_property
+    def model(self) -> Model:
+        if not (self.folder / "model").exists():
+            raise ConfigError(
+                f"The run {self.id} has no model: it was {self.manifest['status']}. See `clickrank runs`.",
+                "run",
+            )
+        return load_model(self.folder / "model")
+
+    def daily(self) -> Daily:
+        return Daily.from_json((self.folder / "details.json").read_json()["days"])
+
+
+class Store:
+    def __init__(self, output: str | os.PathLike[str]) -> None:
+        self.folder = Location.of(output)
+        self._runs, self._pointer = self.folder / "runs", self.folder / "current.json"
+        self._former = self.folder / "former.json"
+
+    def current_id(self) -> str | None:
+        if not self._pointer.exists():
+            return None
+        advice = "`clickrank rollback RUN` writes it again."
+        if not isinstance(run := _read_object(self._pointer, advice).get("run"), str):
+            raise DataError(f"{self._pointer} names no run. {advice}", "damaged_model")
+        return run
+
+    def current(self) -> Run | None:
+        return None if (run := self.current_id()) is None else Run(self._runs / run)
+
+    def usable_current(self, note: Callable[[str, str], None]) -> Run | None:
+        """For training, which must be able to replace a damaged model, but not one from a newer version."""
+        try:
+            run = self.current()
+            return run if run and run.model and run.daily() else None
+        except (ClickrankError, KeyError, OSError, ValueError) as error:
+            is_outage = isinstance(error, OSError) and not isinstance(error, FileNotFoundError)
+            if is_outage or getattr(error, "code", None) == "format_version":
+                raise
+            note("damaged_model", f"The current model was left out of the checks and the gate. {error}")
+            return None
+
+    def run(self, run_id: str | None = None) -> Run:
+        """By default the current one."""
+        if run_id is None:
+            if (current := self.current()) is None:
+                raise ConfigError(f"There is no model in {self.folder} yet. Run `clickrank train` first.", "no_model")
+            return current
+        if not _RUN_ID.fullmatch(run_id) or not (self._runs / run_id / MANIFEST).exists():
+            raise ConfigError(
+                f"{self.folder} has no run {run_id!r}. {suggestion(run_id, (run.id for run in self.runs()))}",
+                "run",
+            )
+        return Run(self._runs / run_id)
+
+    def runs(self) -> list[Run]:
+        """The finished ones, oldest first."""
+        return [Run(folder) for folder in self._run_folders() if (folder / MANIFEST).exists()]
+
+    def readable_runs(self) -> list[Run]:
+        """One damaged manifest must not stop every later training."""
+        readable = []
+        for run in self.runs():
+            with suppress(DataError):
+                readable += [run] if "status" in run.manifest else []
+        return readable
+
+    def former_ids(self) -> list[str]:
+        """The runs that have been current, in the order in which they ceased to be."""
+        return _read_object(self._former, "Delete it.")["runs"] if self._former.exists() else []
+
+    def place_of(self, run_id: str) -> Location:
+        return self._runs / run_id
+
+    def add(self, draft: Location, run_id: str) -> Run:
+        draft.move_folder(self._runs / run_id, last=MANIFEST)
+        return Run(self._runs / run_id)
+
+    def point_to(self, run: Run) -> None:
+        """Call it with the lock held."""
+        if (outgoing := self.pointed_at()) not in (None, run.id):
+            self._former.write_json({"runs": [*self.former_ids(), outgoing][-1000:]})
+        self._pointer.write_json({"run": run.id})
+
+    def pointed_at(self) -> str | None:
+        """As `current_id`, but a damaged pointer counts as none."""
+        try:
+            return self.current_id()
+        except DataError:
+            return None
+
+    def rollback(self, run_id: str | None) -> Run:
+        """By default, to the newest run that was current and is older than the current one."""
+        with self.lock():
+            if run_id is None:
+                current, former = self.run().id, set(self.former_ids())
+                run_id = max((run.id for run in self.runs() if run.id in former and run.id < current), default=None)
+                if run_id is None:
+                    raise ConfigError(f"No earlier run of {self.folder} was ever current. See `clickrank runs`.", "run")
+            run = self.run(run_id)
+            run.model  # noqa: B018 - only a model that loads may become current.
+            self.point_to(run)
+        return run
+
+    def prune(self, keep: int, now: datetime) -> None:
+        """Call it with the lock held."""
+        current, finished = self.pointed_at(), [run.id for run in self.runs()]
+        before = [run for run in self.former_ids() if run != current]
+        older = [run for run in before if current and run < current]
+        spared = {current, *before[-1:], max(older, default=None), *finished[-keep:]}
+        for folder in self._run_folders():
+            is_abandoned = folder.name < new_run_id(now - _ABANDONED)
+            if folder.name not in spared and (folder.name in finished or is_abandoned):
+                (folder / MANIFEST).delete()  # First, so that a run half deleted does not look finished.
+                folder.delete()
+
+    @contextmanager
+    def lock(self) -> Iterator[None]:
+        """Object stores have no lock. There, the last of two simultaneous writers wins, with a whole model."""
+        if not self.folder.is_local:
+            yield
+            return
+        with open(self.folder.make_folder().path + "/.lock", "a") as file:
+            fcntl.flock(file, fcntl.LOCK_EX)
+            yield
+
+    def _run_folders(self) -> list[Location]:
+        return [folder for folder in self._runs.children() if _RUN_ID.fullmatch(folder.name)]
+
+
+def load(path: str | os.PathLike[str], run: str | None = None) -> Model:
+    """The current model of an output folder, or that of one of its runs. `path` may also be a run's own folder."""
+    folder = Location.of(path)
+    for model in (folder / "model", folder) if run is None else ():
+        if (model / "model.json").exists():
+            return load_model(model)
+    return Store(path).run(run).model
+
+
+def _read_object(file: Location, advice: str) -> dict[str, Any]:
+    try:
+        return dict(file.read_json())
+    except (FileNotFoundError, TypeError, ValueError):
+        raise DataError(f"{file} is missing or damaged. {advice}", "damaged_model") from None

@@ -1,0 +1,158 @@
+"""Opens and prepares rows for a stored model, as its training prepared the log."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+from typing import Any
+
+from clickrank import spans
+from clickrank.config.schema import Files
+from clickrank.engine import Engine
+from clickrank.errors import DataError, listing
+from clickrank.evaluation.pointwise import unseen_shares
+from clickrank.evaluation.spelling import respelling
+from clickrank.features.plan import history_columns
+from clickrank.log.dataset import Dataset
+from clickrank.log.history import HistoryView
+from clickrank.log.names import Names, unique
+from clickrank.log.profile import describe_bad_rows
+from clickrank.log.reader import Reader
+from clickrank.model.model import Model
+from clickrank.workflows.columns import reader_for, verbatim_columns
+from clickrank.workflows.history import add_history
+from clickrank.workflows.intake import parse_as_of
+from clickrank.workflows.job import Job
+from clickrank.workflows.opening import find_input, open_input
+from clickrank.workflows.preparing import Preparer, words_of
+
+_NEARLY_ALL = 0.9
+
+
+@dataclass(frozen=True)
+class Ready:
+    engine: Engine
+    data: Dataset
+    reader: Reader
+    unmatched: dict[str, float]
+
+
+class Applier:
+    def __init__(self, job: Job, model: Model, as_of: str | None = None) -> None:
+        self.job, self.model, self.log = job, model, model.preparation.log
+        self._features = model.scorer.encoder.features
+        self._preparer = Preparer(job, model.preparation, verbatim_columns(self._features))
+        end = model.training.end
+        self._now = parse_as_of(as_of, self.log.timezone) or (
+            spans.from_micros(end, "UTC") if end else datetime.now(UTC)
+        )
+
+    def open(self, path: str) -> Dataset:
+        """Its format comes from its own name; how the log was written is only a hint."""
+        hints = self.job.config.log.model_dump(include={"separator", "columns", "quoted", "decimal", "encoding"})
+        found = find_input(self.job, Files(path=[path], **hints))
+        keys = [name for key in self.model.preparation.history.keys for name in key]
+        return open_input(
+            self.job,
+            found,
+            words_of(self.log, [*self.model.columns, *keys]),
+            verbatim_columns(self._features),
+            insist=False,
+        )
+
+    def fixed(self, data: Dataset, top_slot: bool) -> Dataset:
+        """Rows without a time are of now, and rows without a position, or being ranked, are in the top slot."""
+        values, log, top = {}, self.log, self.model.preparation.top_position
+        if log.time and not data.fields.has(log.time):
+            values[log.time] = self._now.isoformat()
+        if log.position and top is not None and (top_slot or not self._preparer.can_make(data, log.position)):
+            values[log.position] = repr(top).removesuffix(".0")
+        return data.with_pieces(replace(piece, fixed=values) for piece in data.pieces or [data.empty_piece()])
+
+    def can_make(self, data: Dataset, name: str) -> bool:
+        return all(self._preparer.can_make(data, own) for own in self._inputs(data, [name])[0])
+
+    def prepare(self, data: Dataset, wanted: Sequence[str], labelled: bool = False) -> Ready:
+        inputs, keys = self._inputs(data, wanted)
+        prepared = self._preparer.prepare(data, inputs, labelled)
+        scorer, pieces = self.model.scorer, prepared.data.pieces
+        reader = reader_for(self._features, prepared, scorer.outputs if scorer.kind == "multinomial" else None)
+        reader = replace(
+            reader,
+            numbers=tuple(name for name in reader.numbers if name in wanted),
+            vectors={name: size for name, size in reader.vectors.items() if name in wanted},
+        )
+        if keys and data.rows and self.model.history and self.model.training.end:
+            plan = self.model.preparation.history
+            last = int(plan.period_of(self.model.training.end - 1, self.log.timezone)[0]) + plan.periods(plan.lag)
+            view = HistoryView(plan, reader, self.log.timezone, spans.to_micros(self._now), last)
+            pieces = add_history(self.job, pieces, view, self.model.history, keys)
+        return Ready(self.job.engine(data.rows), data.with_pieces(pieces), reader, prepared.unmatched)
+
+    def refuse_partial_files(self, data: Dataset) -> None:
+        """Where one file of several lacks a column, its rows would be scored as if it were null."""
+        wanted = [
+            name
+            for name in words_of(self.log, self.model.columns)
+            if name in self.model.columns or name in self.model.preparation.types
+        ]
+        labels = " ".join(self.log.label)
+        for file, names in data.origins.items():
+            own = Names(names)
+            if names and (
+                missing := [
+                    name for name in wanted if data.fields.has(name) and not own.has(name) and name not in labels
+                ]
+            ):
+                raise DataError(
+                    f"{file} lacks {listing(missing)}, which the model needs and the other files have.",
+                    "columns",
+                )
+
+    def account(self, ready: Ready, sums: dict[str, Any]) -> dict[str, Any]:
+        """Refuses too many bad rows, and ids whose spelling has changed. Returns the part of a summary that says so."""
+        read, reasons, limit = sums.get("read", 0), sums.get("bad", {}), self.job.config.checks.max_bad_rows
+        bad = sum(one.count for one in reasons.values())
+        if bad > limit * read:
+            raise DataError(
+                f"{bad:,} of the {read:,} rows of {ready.data.name} are bad, and `checks.max_bad_rows` allows "
+                f"{limit:.2%}: "
+                f"{describe_bad_rows(reasons)}. Correct them, or raise the limit.",
+                "bad_rows",
+            )
+        if bad:
+            self.job.note("quarantined", f"{bad:,} bad rows were set aside: {describe_bad_rows(reasons)}.")
+        unseen = unseen_shares(self.model.scorer, sums["unseen"]) if "unseen" in sums else {}
+        for number, feature in enumerate(self._features):
+            if (
+                unseen.get(feature.name, 0) >= _NEARLY_ALL
+                and self.model.training.unseen.get(feature.name, 0) < _NEARLY_ALL
+            ):
+                found = (
+                    f"{unseen[feature.name]:.0%} of the values of {feature.name!r} in {ready.data.name} are new to "
+                    "the model"
+                )
+                if change := respelling(self.model, number, ready.data):
+                    raise DataError(
+                        f"{found}, as their type or spelling has changed: {change}. Write them as the log did.",
+                        "unseen",
+                    )
+                self.job.note("unseen", f"{found}, and add nothing to the logit.")
+        return {
+            "rows": {"read": read, "scored": read - bad, "quarantined": bad},
+            "unseen": unseen,
+            "unmatched": ready.unmatched,
+        }
+
+    def _inputs(self, data: Dataset, wanted: Sequence[str]) -> tuple[list[str], list[int]]:
+        """What has to be prepared, and which history keys are then looked up."""
+        keys = self.model.preparation.history.keys
+        looked_up = {number: history_columns(key) for number, key in enumerate(keys)}
+        looked_up = {
+            number: names
+            for number, names in looked_up.items()
+            if set(names) & set(wanted) and not all(map(data.fields.has, names))
+        }
+        plain = [name for name in wanted if not any(name in names for names in looked_up.values())]
+        return unique([*plain, *(name for number in looked_up for name in (*keys[number], self.log.time))]), list(
+            looked_up
+        )

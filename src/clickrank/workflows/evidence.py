@@ -1,0 +1,59 @@
+"""Gathers what the report draws, from sums that the run already has."""
+
+from typing import Any
+
+import numpy as np
+import pyarrow.compute as pc
+
+from clickrank.evaluation.pointwise import SLICE_SUMS, Evaluation
+from clickrank.model.explanation import importances, odds_ratios
+from clickrank.store.runs import Run
+from clickrank.workflows.learning import Learned
+
+_STRONGEST = 20
+
+
+def details_of(learned: Learned, test: Evaluation | None, current: Run | None) -> dict[str, Any]:
+    """Of a model with several outputs, they show the first."""
+    model, first, final = learned.model, learned.first, learned.final
+    details = {
+        "path": first.paths[0],
+        "convergence": {"train": first.fits[0].trace} | ({"refit": final.fits[0].trace} if final is not first else {}),
+        "train_loss": float(np.mean([fit.point.loss for fit in final.fits])),
+        "odds_ratios": odds_ratios(model.scorer, model.terms, model.std_errors, 0, _STRONGEST),
+        "importance": importances(model.scorer, model.terms, 0),
+        "current": current
+        and {"run": current.id, "importance": importances(current.model.scorer, current.model.terms, 0)},
+    }
+    for name, evaluation, terms in (
+        ("validation", learned.validation, first.terms),
+        ("test", test, final.terms),
+    ):
+        if evaluation:
+            details[name] = {
+                "curves": evaluation.scores().curves(),
+                "days": evaluation.sums["days"].to_json(),
+                "slices": slices_of(evaluation, terms),
+                "unseen": evaluation.unseen,
+            }
+    return details
+
+
+def slices_of(evaluation: Evaluation, terms: Any) -> list[dict[str, Any]]:
+    slices = []
+    for key, sums in evaluation.sums["slices"].items():
+        if isinstance(key, str):
+            feature, values = key, ["new", "known"]
+        else:
+            feature = evaluation.scorer.encoder.features[key].name
+            values = [
+                "(unseen)",
+                *terms["value"].filter(pc.equal(terms["feature"], key)).fill_null("(null)").to_pylist(),
+            ]
+        slices += [
+            {"feature": feature, "value": value, "identity": isinstance(key, str)}
+            | dict(zip(SLICE_SUMS, own.tolist(), strict=True))
+            for value, own in zip(values, sums.T, strict=True)
+            if own[0]
+        ]
+    return slices

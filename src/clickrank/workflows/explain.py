@@ -1,0 +1,101 @@
+"""`explain`: odds ratios and importances, and for given rows each feature's share of the logit."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from clickrank.log.dataset import scan
+from clickrank.log.originals import with_columns, write_part
+from clickrank.log.pieces import Piece
+from clickrank.model.explanation import importances, logit_shares, odds_ratios
+from clickrank.ranking.scoring import GoodRows
+from clickrank.storage import Location
+from clickrank.store.runs import Store
+from clickrank.workflows.applying import Applier
+from clickrank.workflows.job import Job
+from clickrank.workflows.score import writing
+
+MAX_PRINTED_ROWS = 1000
+
+
+def explain(
+    job: Job,
+    input: str | None = None,
+    output: str | None = None,
+    top: int = 20,
+    keep: Sequence[str] = (),
+    label: str | None = None,
+    run: str | None = None,
+    as_of: str | None = None,
+) -> dict[str, Any]:
+    stored = Store(job.config.output).run(run)
+    model, scorer = stored.model, stored.model.scorer
+    number = model.output(label or scorer.outputs[0])
+    summary = {
+        "status": "explained",
+        "run": stored.id,
+        "label": scorer.outputs[number],
+        "bias": float(scorer.original_units()[0][number]),
+        "std_errors": model.training.std_errors,
+        "importance": importances(scorer, model.terms, number),
+        "odds_ratios": odds_ratios(scorer, model.terms, model.std_errors, number, top),
+    }
+    applier = Applier(job, model, as_of)
+    if input and output:
+        summary |= _write_shares(applier, input, output, keep, number)
+    elif input:
+        summary["explanations"] = _first_shares(applier, input, number)
+    return summary | job.summary()
+
+
+def _write_shares(applier: Applier, input: str, output: str, keep: Sequence[str], number: int) -> dict[str, Any]:
+    with writing(applier, input, output, keep) as task:
+        scoring, folder = task.scoring, task.folder
+
+        def write(piece: Piece) -> dict[str, Any]:
+            scored = scoring.score(piece)
+            shares = logit_shares(scoring.scorer.value, scored.rows.table, number)
+            columns = {"logit": scored.logits[number]} | {f"share_{name}": share for name, share in shares.items()}
+            write_part(folder, piece.number, with_columns(scoring.kept_columns(piece, scored.rows), columns))
+            return scored.sums
+
+        return applier.account(task.ready, scan(task.ready.engine, task.ready.data.pieces, write)) | {
+            "path": str(Location.of(output))
+        }
+
+
+def _first_shares(applier: Applier, input: str, number: int) -> list[dict[str, Any]]:
+    scorer, data = applier.model.scorer, applier.open(input)
+    if data.rows > MAX_PRINTED_ROWS:
+        applier.job.note(
+            "first_rows",
+            f"Only the first {MAX_PRINTED_ROWS:,} of {data.rows:,} rows are explained here. "
+            "Give --output for all of them.",
+        )
+    # Pieces are never empty, so this many hold enough rows.
+    pieces = [
+        piece
+        for place, piece in enumerate(data.pieces[:MAX_PRINTED_ROWS])
+        if sum(one.rows for one in data.pieces[:place]) < MAX_PRINTED_ROWS
+    ]
+    ready, explained, first_row = (
+        applier.prepare(applier.fixed(data.with_pieces(pieces), False), applier.model.columns),
+        [],
+        0,
+    )
+    for piece in ready.data.pieces:
+        rows, sums = GoodRows(ready.reader, None).read(piece, applier.model.columns)
+        applier.account(ready, sums)
+        rows = rows.where(rows.positions + first_row < MAX_PRINTED_ROWS)
+        logits, shares = scorer.logits(rows.table), logit_shares(scorer, rows.table, number)
+        probabilities = scorer.probabilities(logits)[number]
+        explained += [
+            {
+                "row": int(first_row + position),
+                "logit": float(logits[number, at]),
+                "probability": float(probabilities[at]),
+            }
+            | {"shares": {name: float(share[at]) for name, share in shares.items()}}
+            for at, position in enumerate(rows.positions)
+        ]
+        first_row += piece.rows
+    return explained

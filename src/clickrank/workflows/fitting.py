@@ -1,0 +1,174 @@
+"""Fits an encoder and weights to some parts of the split."""
+
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from clickrank import spans
+from clickrank.arrays import Array
+from clickrank.features.encoder import Encoder
+from clickrank.features.feature import DenseFeature, Feature
+from clickrank.features.fitting import Limits, fit_encoder
+from clickrank.features.numeric import History
+from clickrank.glm.losses import Logistic, Loss, Softmax
+from clickrank.log.splits import Part
+from clickrank.model.scorer import Scorer
+from clickrank.storage import Location
+from clickrank.training import resources
+from clickrank.training.encoded import Encoded
+from clickrank.training.fitting import Fit, Fitter, Layout, Start, Strength
+from clickrank.training.rows import Weighting, encoded, pieces_of
+from clickrank.training.selection import Selection
+from clickrank.training.starts import Checkpoint, carried_over
+from clickrank.training.uncertainty import standard_errors
+from clickrank.workflows.intake import Intake
+from clickrank.workflows.job import Job
+
+
+@dataclass(frozen=True)
+class Seed:
+    """An earlier model to start from, with the `l2` of each of its fits."""
+
+    scorer: Scorer
+    l2: Sequence[float]
+
+
+@dataclass(frozen=True)
+class Fitted:
+    scorer: Scorer
+    terms: pa.Table
+    fits: list[Fit]
+    """One for each label of a multilabel model, else one."""
+    paths: list[list[dict[str, Any]]]
+    sweeps: int
+    """Over the training rows, for any penalty."""
+    std_errors: Array | None
+    are_errors_exact: bool
+
+    @property
+    def seed(self) -> Seed:
+        return Seed(self.scorer, [fit.strength.l2 for fit in self.fits])
+
+
+def fit_parts(
+    job: Job,
+    intake: Intake,
+    parts: Sequence[Part],
+    strengths: Sequence[Strength] | None,
+    seed: Seed | None,
+    checkpoints: Location | None,
+    is_final: bool,
+) -> Fitted:
+    """Without `strengths`, they are chosen on the validation rows."""
+    settings, engine, profile = job.config.model, intake.engine, intake.profile
+    rates, outputs = profile.rates(parts), profile.classes or tuple(job.config.log.label)
+    losses: list[Loss] = [Softmax()] if profile.classes else [Logistic(label) for label in range(len(outputs))]
+    with ExitStack() as stack:
+        with job.clock.stage("encode", f"Encoding the {' and '.join(part.name.lower() for part in parts)} rows"):
+            encoder, terms = _fit_encoder(job, intake, parts, rates[0])
+            layout = layout_of(encoder, terms)
+            _check_room(job, intake, encoder, layout, len(outputs) // len(losses))
+            blocks = partial(
+                encoded,
+                engine,
+                profile.pieces,
+                intake.reader,
+                encoder=stack.enter_context(engine.share(encoder)),
+            )
+            data = stack.enter_context(
+                blocks(parts, weighting=Weighting(settings.negative_rate, settings.propensity_clip))
+            )
+            validation = None if strengths else stack.enter_context(blocks([Part.VALIDATION], weighting=Weighting()))
+        carried = None
+        if seed and seed.scorer.outputs == outputs and seed.scorer.kind == settings.kind and settings.solver == "lbfgs":
+            carried = np.split(carried_over(seed.scorer.encoder, seed.scorer.weights, encoder), len(losses))
+        fits, paths, errors, sweeps = list[Fit](), list[Any](), [], 0
+        for number, loss in enumerate(losses):
+            with job.clock.stage("fit", f"Fitting {len(terms):,} weights to {data.rows:,} rows"):
+                constant = np.pad(loss.constant(rates)[:, None], ((0, 0), (0, encoder.width - 1)))
+                start = (
+                    Start(carried[number], seed.l2[number])
+                    if seed and carried
+                    else Start(constant * (settings.solver == "lbfgs"))
+                )
+                start, save = _resumed(job, checkpoints and checkpoints / f"{len(parts)}-{number}.parquet", start)
+                fitter = Fitter(data, layout, loss, settings, start, save)
+                fit, path = _solve(
+                    fitter, validation, strengths[number] if strengths else None, constant, start, is_final
+                )
+                if is_final:
+                    errors.append(standard_errors(fitter, fit, profile.weight[list(parts)].sum()))
+                    fit = replace(fit, passes=fit.passes + fitter.uncounted_passes())
+            fits, paths, sweeps = [*fits, fit], [*paths, path], sweeps + fitter.objective.passes
+    weights = np.vstack([fit.solution.weights for fit in fits])
+    scorer = Scorer(encoder, weights, settings.kind, outputs, tuple(rates.tolist()), (0.5,) * len(outputs))
+    std_errors = np.vstack([own for own, _ in errors]) if errors else None
+    return Fitted(scorer, terms, fits, paths, sweeps, std_errors, all(is_exact for _, is_exact in errors))
+
+
+def layout_of(encoder: Encoder, terms: pa.Table) -> Layout:
+    counts = np.zeros(encoder.width, np.int64)
+    counts[0], counts[encoder.term_slots()] = encoder.rows, terms["count"].to_numpy()
+    return Layout(counts, encoder.per_slot(np.arange(len(encoder.features)) + 1).astype(np.int32) - 1)
+
+
+def _fit_encoder(job: Job, intake: Intake, parts: Sequence[Part], click_rate: float) -> tuple[Encoder, pa.Table]:
+    def with_prior(feature: Feature) -> Feature:
+        if isinstance(feature, DenseFeature) and isinstance(source := feature.numbers.source, History):
+            return replace(feature, numbers=replace(feature.numbers, source=replace(source, prior=float(click_rate))))
+        return feature
+
+    features = job.config.features
+    limits = Limits(features.bins, features.min_count, features.max_features)
+    pieces, rows = pieces_of(intake.profile.pieces, parts)
+    with intake.engine.deal(pieces, rows) as partitions:
+        return fit_encoder(
+            [*map(with_prior, intake.plan)],
+            limits,
+            partitions,
+            partial(intake.reader.tables, parts),
+            sum(rows),
+        )
+
+
+def _check_room(job: Job, intake: Intake, encoder: Encoder, layout: Layout, outputs: int) -> None:
+    on_spark = intake.engine.name == "spark"
+    resources.refuse_oversized_model(encoder.width, outputs, resources.memory_limit(), intake.engine.result_limit)
+    needed = resources.scratch_bytes(encoder, layout, encoder.rows)
+    if on_spark and needed > 2**28 and needed > (room := resources.scratch_room(intake.engine)):
+        job.note(
+            "scratch",
+            f"The encoded rows take about {needed / 2**30:.1f} GB, and the executors have {room / 2**30:.1f} GB of "
+            "scratch space. "
+            "The rest is encoded again in every pass, which is slow. Point `spark.local.dir` at a larger disk.",
+        )
+
+
+def _resumed(job: Job, file: Location | None, start: Start) -> tuple[Start, Callable[[Start], None]]:
+    if file is None:
+        return start, lambda _: None
+    checkpoint = Checkpoint(file, spans.length(job.config.runs.checkpoint_every))
+    if saved := checkpoint.load(start.weights.shape):
+        job.note("resumed", "An earlier try at this run was cut off. The fit resumed from its last checkpoint.")
+    return saved or start, checkpoint.save
+
+
+def _solve(
+    fitter: Fitter,
+    validation: Encoded | None,
+    strength: Strength | None,
+    constant: Array,
+    start: Start,
+    is_final: bool,
+) -> tuple[Fit, list[dict[str, Any]]]:
+    if validation is None:
+        assert strength
+        return fitter.fit(strength, None if is_final else fitter.rough_tolerance), []
+    selection, l2 = Selection(fitter, int(fitter.layout.counts[0]), validation), fitter.settings.l2
+    fit = selection.among(l2) if isinstance(l2, list) else selection.auto(constant, start.l2)
+    return fitter.polish(fit) if is_final else fit, selection.path

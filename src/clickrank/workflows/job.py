@@ -1,0 +1,91 @@
+"""What one command has at hand: its config, a work folder, and Spark once it needs it."""
+
+import errno
+import threading
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+from dataclasses import asdict
+from functools import cached_property
+from types import TracebackType
+from typing import Any, Self
+
+from pyspark.sql import SparkSession
+
+from clickrank.config import Config
+from clickrank.engine import DriverEngine, Engine
+from clickrank.errors import ClickrankError
+from clickrank.findings import Finding
+from clickrank.leftovers import own_name, sweep
+from clickrank.progress import Stopwatch
+from clickrank.spark.engine import SparkEngine
+from clickrank.spark.session import is_submitted, open_session
+from clickrank.storage import Location
+
+DRIVER_ROWS = 200_000
+
+
+class Job:
+    def __init__(
+        self,
+        config: Config,
+        spark: SparkSession | None = None,
+        began: float | None = None,
+        verbose: bool = False,
+    ) -> None:
+        self.config, self.clock, self.findings = config, Stopwatch(began), list[Finding]()
+        self.while_spark_starts: Callable[[], object] | None = None
+        self._spark, self._verbose, self._cleanup, self._folders = spark, verbose, ExitStack(), 0
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: TracebackType | None) -> None:
+        with self._cleanup:
+            if is_submitted() and error is None:
+                self.spark  # noqa: B018 - a cluster manager takes an application with no session for a failure.
+        if isinstance(error, ClickrankError):
+            error.summary = {**self.summary(), **error.summary}
+        elif isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+            raise ClickrankError(f"A disk is full: {error}. Make room, and run again.", "disk_full") from error
+
+    @property
+    def spark(self) -> SparkSession:
+        if self._spark is None:
+            with self.clock.stage("start", "Starting Spark"):
+                if self.while_spark_starts:
+                    threading.Thread(target=self.while_spark_starts, daemon=True).start()
+                self._spark = self._cleanup.enter_context(open_session(self.config.spark, self._verbose))
+        return self._spark
+
+    def engine(self, rows: int) -> Engine:
+        choice = self.config.model.engine
+        if choice == "driver" or (choice == "auto" and rows <= DRIVER_ROWS):
+            return DriverEngine()
+        return SparkEngine(self.spark.sparkContext)
+
+    def folder(self, name: str) -> Location:
+        """A new place in the work folder, which is deleted when the job ends."""
+        self._folders += 1
+        return self._work / f"{self._folders}-{name}"
+
+    def note(self, code: str, message: str) -> None:
+        if Finding(code, message) not in self.findings:
+            self.findings.append(Finding(code, message))
+
+    def summary(self) -> dict[str, Any]:
+        return {"findings": [asdict(finding) for finding in self.findings], "seconds": self.clock.seconds()}
+
+    @cached_property
+    def _work(self) -> Location:
+        home = Location.of(self.config.work) if self.config.work else Location.of(self.config.output) / "_work"
+        sweep(home)
+        own = home / own_name()
+        for folder in [home] if home.parent.exists() or not home.is_local else [home.parent, home]:
+            self._cleanup.callback(folder.delete_if_empty)
+        self._cleanup.callback(_delete_quietly, own)
+        return own
+
+
+def _delete_quietly(folder: Location) -> None:
+    with suppress(OSError):  # A later job sweeps it up.
+        folder.delete()

@@ -1,0 +1,54 @@
+"""A model's metrics on labelled rows, for `train` and `evaluate` alike."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from clickrank.engine import Engine
+from clickrank.evaluation.lists import evaluate_lists
+from clickrank.evaluation.pointwise import Evaluation
+from clickrank.evaluation.policy import evaluate_policy
+from clickrank.log.pieces import Piece
+from clickrank.log.reader import Reader
+from clickrank.log.splits import Part
+from clickrank.model.model import Model
+from clickrank.workflows.job import Job
+
+
+def metrics_of(job: Job, evaluation: Evaluation, rows: str) -> dict[str, Any]:
+    metrics = evaluation.metrics()
+    for label, own in (metrics.get("labels") or {evaluation.scorer.outputs[0]: metrics}).items():
+        if own["auc"] is None:
+            job.note(
+                "undefined_metric",
+                f"The {rows} rows hold one class of {label!r} only, so their AUC and PR-AUC are undefined. "
+                "Take more rows.",
+            )
+        elif own["precision"] is None and evaluation.scorer.kind != "multinomial":
+            job.note(
+                "undefined_metric",
+                f"No {rows} row reaches the threshold for {label!r}, so precision is undefined. "
+                "Lower `decision.threshold`.",
+            )
+    return metrics
+
+
+def ranking_metrics(
+    job: Job, engine: Engine, pieces: Sequence[Piece], reader: Reader, parts: Sequence[Part], model: Model
+) -> dict[str, Any]:
+    """Those that the log's columns allow. They concern the first label."""
+    log, found = model.preparation.log, dict[str, Any]()
+    if model.scorer.kind == "multinomial":
+        return found
+    if by := log.request or log.user:
+        found["ranking"] = evaluate_lists(engine, pieces, reader, parts, model, by, job.config.rank.k)
+    if log.propensity and model.exposure and (estimates := evaluate_policy(engine, pieces, reader, parts, model)):
+        found["off_policy"], weight = estimates, estimates["mean_weight"]
+        if weight["high"] < 0.7 or weight["low"] > 1.4:
+            job.note(
+                "off_policy",
+                f"The off-policy weights average {weight['value']:.2f}, and should average 1, so do not trust those "
+                "estimates. "
+                f"Either the log seldom shows what the model would, or {log.propensity!r} is not the chance of each "
+                "item in its slot.",
+            )
+    return found

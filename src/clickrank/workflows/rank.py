@@ -1,0 +1,55 @@
+"""`rank --input`: given candidates, best first."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from clickrank.errors import DataError, suggestion
+from clickrank.log.names import unique
+from clickrank.ranking.candidates import CandidateRanking
+from clickrank.storage import Location
+from clickrank.store.runs import Store
+from clickrank.workflows.applying import Applier
+from clickrank.workflows.job import Job
+from clickrank.workflows.score import writing
+
+
+def rank_candidates(
+    job: Job,
+    input: str,
+    output: str,
+    by: str | None = None,
+    top: int | None = None,
+    keep: Sequence[str] = (),
+    label: str | None = None,
+    run: str | None = None,
+    as_of: str | None = None,
+) -> dict[str, Any]:
+    stored = Store(job.config.output).run(run)
+    applier, log, number = (
+        Applier(job, stored.model, as_of),
+        stored.model.preparation.log,
+        stored.model.output(label),
+    )
+    with writing(applier, input, output, keep, [by, log.request, log.user, log.item], top_slot=True) as task:
+        data = task.ready.data
+        if by and not applier.can_make(data, by):
+            raise DataError(f"--by: {data.name} has no column {by!r}. {suggestion(by, data.fields)}", "columns")
+        by, item = (
+            next((name for name in unique(names) if applier.can_make(data, name)), None)
+            for names in ([by, log.request, log.user], [log.item])
+        )
+        with job.clock.stage("rank", f"Ranking within each {by!r}" if by else "Ranking one list"):
+            sums = CandidateRanking(task.scoring, by, item, top, number, task.folder).run(
+                task.ready.engine, data.pieces
+            )
+        summary = applier.account(task.ready, sums)
+    summary["rows"]["written"] = sums["written"]
+    return {
+        "status": "ranked",
+        "run": stored.id,
+        "path": str(Location.of(output)),
+        "by": by,
+        "lists": sums["lists"],
+        **summary,
+        **job.summary(),
+    }

@@ -1,0 +1,108 @@
+"""`score`, and the frame that it shares with the other commands that write rows."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from clickrank.log.dataset import Dataset, scan
+from clickrank.log.kinds import kind_of, tally
+from clickrank.log.names import Names, unique
+from clickrank.log.originals import Originals, Quarantine, with_columns, write_part
+from clickrank.log.pieces import Piece
+from clickrank.ranking.scoring import GoodRows, Scoring
+from clickrank.storage import Location
+from clickrank.store.outputs import QUARANTINE, refuse_foreign, replacing
+from clickrank.store.runs import Store
+from clickrank.workflows.applying import Applier, Ready
+from clickrank.workflows.job import Job
+
+
+@dataclass(frozen=True)
+class Writing:
+    ready: Ready
+    scoring: Scoring
+    folder: Location
+
+
+def score(
+    job: Job,
+    input: str,
+    output: str,
+    keep: Sequence[str] = (),
+    run: str | None = None,
+    as_of: str | None = None,
+) -> dict[str, Any]:
+    stored = Store(job.config.output).run(run)
+    applier = Applier(job, stored.model, as_of)
+    with writing(applier, input, output, keep) as task, job.clock.stage("score", "Scoring"):
+        scoring, folder = task.scoring, task.folder
+
+        def write(piece: Piece) -> dict[str, Any]:
+            scored = scoring.score(piece)
+            table = with_columns(scoring.kept_columns(piece, scored.rows), scoring.scorer.value.columns(scored.logits))
+            write_part(folder, piece.number, table)
+            return scored.sums
+
+        summary = applier.account(task.ready, scan(task.ready.engine, task.ready.data.pieces, write))
+    return {
+        "status": "scored",
+        "run": stored.id,
+        "path": str(Location.of(output)),
+        **summary,
+        **job.summary(),
+    }
+
+
+@contextmanager
+def writing(
+    applier: Applier,
+    input: str,
+    output: str,
+    keep: Sequence[str],
+    also: Sequence[str | None] = (),
+    top_slot: bool = False,
+) -> Iterator[Writing]:
+    """`also` names columns that are needed if the input can give them."""
+    job, target = applier.job, Location.of(output)
+    refuse_foreign(target)
+    with job.clock.stage("prepare", "Reading the input"):
+        opened = applier.open(input)
+        applier.refuse_partial_files(opened)
+        data = applier.fixed(opened, top_slot)
+        own = [name for name in keep if opened.fields.has(name)] if keep else list(opened.columns)
+        made = [name for name in keep if name not in own]
+        extra = [name for name in unique(also) if applier.can_make(data, name)]
+        ready = applier.prepare(data, unique([*applier.model.columns, *made, *extra]))
+        originals = originals_of(applier, opened, own)
+    with replacing(target) as folder, ready.engine.share(applier.model.scorer) as scorer:
+        good = GoodRows(ready.reader, Quarantine(folder / QUARANTINE, Originals(dict(opened.columns))))
+        yield Writing(ready, Scoring(scorer, good, originals, made), folder)
+
+
+def originals_of(applier: Applier, data: Dataset, names: Sequence[str]) -> Originals:
+    """A text file's numbers are written as numbers if none would change, and its keys as text."""
+    log, fields = applier.log, data.fields
+    keyed = [
+        factor.column
+        for feature in applier.model.scorer.encoder.features
+        for factor in getattr(feature, "factors", ())
+        if factor.kind != "bins"
+    ]
+    keys = Names(
+        unique(
+            [
+                log.user,
+                log.item,
+                log.request,
+                *(name for name in keyed if name != log.position),
+                *(name for join in log.join for name in join.on),
+            ]
+        )
+    )
+    texts = [name for name in names if fields.spelling(name) in data.untyped and not keys.has(name)]
+    kinds = {
+        name: kind_of(sorts, lossless=True)
+        for name, sorts in tally(applier.job.engine(data.rows), data.pieces, texts).items()
+    }
+    return Originals({name: fields[name] for name in names}, kinds)

@@ -1,0 +1,95 @@
+"""From the `[split]` table, `--as-of` and the log's times to a split."""
+
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from clickrank import spans
+from clickrank.config import Config
+from clickrank.errors import DataError
+from clickrank.log.pruning import Period
+from clickrank.log.splits import EVERYTHING, FIRST, GroupSplit, Part, Split, TimeSplit
+from clickrank.log.timeline import Timeline, split_back_from
+
+
+@dataclass(frozen=True)
+class Windows:
+    split: Split
+    period: TimeSplit
+    """The split's times. A split by group, or none, has all of its rows in this one's train part."""
+    timeline: Timeline | None = None
+
+    @property
+    def end(self) -> int | None:
+        return self.period.starts[-1] if self.timeline else None
+
+    def end_of(self, part: Part) -> int | None:
+        return self.period.starts[part + 1] if self.timeline else None
+
+    def described(self) -> dict[str, str | None]:
+        """The start of each part, and the end."""
+        described: dict[str, str | None] = dict.fromkeys(["train", "validation", "test", "end"])
+        if self.timeline:
+            first = spans.to_micros(self.timeline.first)
+            starts = [
+                first if self.period.starts[0] == FIRST else self.period.starts[0],
+                *self.period.starts[1:],
+            ]
+            for name, start in zip(described, starts, strict=True):
+                if self.split is self.period or name in ("train", "end"):
+                    described[name] = spans.from_micros(start, self.timeline.timezone).isoformat()
+        return described
+
+    def refuse_empty(self, part: Part, log: str) -> DataError:
+        name, known = part.name.lower(), self.described()
+        if self.timeline is None or self.split is not self.period:
+            advice = f"Raise `split.{name}`, or split by a column with more values." if part else ""
+            return DataError(f"{log} has no rows for the {name} part. {advice}".strip(), "empty_window")
+        following = list(known.values())[part + 1]
+        return DataError(
+            f"The {name} window, from {known[name]} to {following}, holds no rows. {log} runs from "
+            f"{self.timeline.first.isoformat()} to {self.timeline.last.isoformat()}. Choose `split.validation`, "
+            "`split.test` and --as-of within that; a share, such as 0.1, suits any log.",
+            "empty_window",
+        )
+
+
+def period_to_read(config: Config, as_of: datetime | None) -> Period:
+    """What is known of the window before the log is opened."""
+    if as_of is None or config.log.time is None:
+        return Period()
+    end = spans.before(as_of, spans.length(config.log.label_delay))
+    features, sizes = config.features, _sizes(config)
+    if (
+        sizes[0] is None
+        or any(isinstance(size, float) and size for size in sizes)
+        or (features.history and not features.history_window)
+    ):
+        return Period(None, end)
+    start = spans.from_micros(split_back_from(end, end, *sizes).starts[0], config.log.timezone)
+    if features.history and features.history_window:
+        start -= spans.length(features.history_window) + spans.length(features.history_lag) + timedelta(days=1)
+    return Period(start, end)
+
+
+def windows_of(config: Config, timeline: Timeline | None, as_of: datetime | None) -> Windows:
+    period = EVERYTHING
+    if timeline:
+        sizes, delay = _sizes(config), spans.length(config.log.label_delay)
+        last = next((size for size in reversed(sizes) if size), None)
+        whole_days = isinstance(last, str) and spans.is_length(last) and not spans.length(last) % spans.DAY
+        end = spans.before(as_of, delay) if as_of else timeline.end(whole_days, delay)
+        period = split_back_from(end, timeline.first, *sizes)
+        if list(period.starts) != sorted(period.starts):
+            late = next(part for part in Part if period.starts[part] > period.starts[part + 1])
+            raise Windows(period, period, timeline).refuse_empty(late, "The log")
+    if config.split.group:
+        validation, test = float(config.split.size("validation")), float(config.split.size("test"))
+        return Windows(GroupSplit(config.split.group, validation, test, period), period, timeline)
+    return Windows(period, period, timeline)
+
+
+def _sizes(config: Config) -> tuple[str | float | None, str | float, str | float]:
+    split = config.split
+    return (
+        (split.train, split.size("validation"), split.size("test")) if split.by == "time" else (split.train, 0.0, 0.0)
+    )

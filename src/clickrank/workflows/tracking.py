@@ -1,0 +1,65 @@
+"""Logs finished runs to MLflow, if the config names a tracking store."""
+
+import tempfile
+from collections.abc import Callable, Iterator
+from importlib.util import find_spec
+from typing import Any
+
+from clickrank.errors import ConfigError
+from clickrank.redaction import redact
+from clickrank.storage import Location
+from clickrank.workflows.job import Job
+
+EXPERIMENT = "clickrank"
+
+
+def tracker(job: Job) -> Callable[[dict[str, Any]], dict[str, Any]]:
+    """A function that logs a run's summary, and gives it back with a finding if that failed."""
+    uri = job.config.runs.mlflow
+    if uri and not find_spec("mlflow"):
+        raise ConfigError('`runs.mlflow` needs MLflow. Install it with: pip install ".[mlflow]"', "config")
+
+    def track(summary: dict[str, Any]) -> dict[str, Any]:
+        if uri and summary["status"] != "unchanged":
+            try:
+                _log(uri, Location.of(job.config.output) / "runs" / summary["run"])
+            except Exception as error:  # The run is already stored, and an outage here must not undo it.
+                job.note("mlflow", redact(f"The run could not be logged to MLflow: {error}"))
+        return summary | {"findings": job.summary()["findings"]}
+
+    return track
+
+
+def _log(uri: str, folder: Location) -> None:
+    from mlflow import MlflowClient
+    from mlflow.entities import Metric, Param
+
+    client, manifest = MlflowClient(uri), (folder / "manifest.json").read_json()
+    experiment = client.get_experiment_by_name(EXPERIMENT)
+    experiment_id = experiment.experiment_id if experiment else client.create_experiment(EXPERIMENT)
+    run = client.create_run(
+        experiment_id, tags={name: manifest[name] for name in ("status", "path")}, run_name=manifest["run"]
+    ).info
+    measured = _leaves({name: manifest.get(name) for name in ("metrics", "fit", "rows", "seconds")})
+    client.log_batch(
+        run.run_id,
+        [
+            Metric(name, value, run.start_time, 0)
+            for name, value in measured
+            if isinstance(value, int | float) and name.replace(".", "_").isidentifier()
+        ][:900],
+        [
+            Param(name, str(value)[:500])
+            for name, value in _leaves({name: manifest["config"][name] for name in ("model", "split")})
+        ],
+    )
+    with tempfile.TemporaryDirectory() as local:
+        for name in ("manifest.json", "report.html"):
+            (folder / name).copy(Location.of(local) / name)
+        client.log_artifacts(run.run_id, local)
+    client.set_terminated(run.run_id, "FINISHED" if manifest["status"] == "published" else "FAILED")
+
+
+def _leaves(tree: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for name, value in tree.items():
+        yield from _leaves(value, f"{prefix}{name}.") if isinstance(value, dict) else [(prefix + name, value)]

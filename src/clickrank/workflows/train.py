@@ -1,0 +1,183 @@
+"""`train`: prepare, check, split, fit, evaluate, gate, publish."""
+
+import os
+from collections.abc import Iterable
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from datetime import datetime
+from typing import Any
+
+from pyspark.sql import SparkSession
+
+from clickrank.config import Config, load_config
+from clickrank.errors import ClickrankError, DataError
+from clickrank.evaluation import gate
+from clickrank.evaluation.pointwise import Evaluation, Request, Rival, evaluate
+from clickrank.findings import Finding
+from clickrank.log.splits import Part
+from clickrank.model.model import Model
+from clickrank.model.stored import save_model
+from clickrank.store.runs import Run, Store, load
+from clickrank.training.rows import pieces_of
+from clickrank.workflows.applying import Applier
+from clickrank.workflows.check import checked_log
+from clickrank.workflows.diagnosing import diagnose
+from clickrank.workflows.evidence import details_of
+from clickrank.workflows.intake import Inputs, Intake, find_inputs, with_history
+from clickrank.workflows.job import Job
+from clickrank.workflows.learning import identities, learn
+from clickrank.workflows.measuring import metrics_of, ranking_metrics
+from clickrank.workflows.publishing import Draft
+from clickrank.workflows.tracking import tracker
+
+_SUMMARY = ("rows", "split", "fit", "threshold", "metrics", "gate", "checks")
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What `train --json` prints. Its keys are attributes too: `status`, `run`, `path`, `metrics`, ..."""
+
+    summary: dict[str, Any]
+
+    def __getattr__(self, name: str) -> Any:
+        try:
+            return self.__dict__["summary"][name]
+        except KeyError:
+            raise AttributeError(name) from None
+
+    def __getitem__(self, name: str) -> Any:
+        return self.summary[name]
+
+    @property
+    def model(self) -> Model:
+        return load(self.summary["path"])
+
+
+def train(
+    config: str | os.PathLike[str] | Config,
+    spark: SparkSession | None = None,
+    *,
+    as_of: str | datetime | None = None,
+    force: bool = False,
+    overrides: Iterable[str] = (),
+) -> Outcome:
+    """As the command. A session that is given is never reconfigured or stopped.
+
+    A wrong config raises `ConfigError`, and refused data `DataError`. A rejection is a `status`.
+    """
+    with Job(config if isinstance(config, Config) else load_config(config, overrides), spark) as job:
+        return Outcome(run_training(job, as_of, force))
+
+
+def run_training(job: Job, as_of: str | datetime | None = None, force: bool = False) -> dict[str, Any]:
+    store, track = Store(job.config.output), tracker(job)
+    with job.clock.stage("prepare", "Listing the files"):
+        inputs = find_inputs(job, as_of)
+        draft = Draft(job, store, inputs)
+    current = store.usable_current(job.note)
+    twin = draft.twin()
+    if twin and (twin.id != draft.replaces or current) and (twin.id == draft.replaces or not force):
+        return _as_before(job, twin, draft.replaces)
+    try:
+        status = _train(job, inputs, draft, current, force)
+    except DataError as error:
+        if error.code not in (finding.code for finding in job.findings):
+            job.note(error.code, str(error))
+        # Input that could not even be opened leaves nothing behind.
+        error.summary = track(draft.finish("refused")) if draft.summary else {}
+        raise
+    summary = track(draft.finish(status))
+    if summary["status"] == "failed":
+        superseded = ClickrankError(job.findings[-1].message, "superseded")
+        superseded.summary = summary
+        raise superseded
+    return summary
+
+
+def _as_before(job: Job, twin: Run, current: str | None) -> dict[str, Any]:
+    """A retry of a rejected run is rejected again: a scheduler must not take it for a success."""
+    is_rejected = twin.manifest["status"] == "rejected" and twin.manifest["replaces"] == current
+    for finding in twin.manifest["findings"] if is_rejected else []:
+        job.note(**finding)
+    summary = {"status": "rejected" if is_rejected else "unchanged", "run": twin.id, "path": str(twin.folder)}
+    return summary | {name: twin.manifest[name] for name in _SUMMARY if name in twin.manifest} | job.summary()
+
+
+def _train(job: Job, inputs: Inputs, draft: Draft, current: Run | None, force: bool) -> str:
+    summary = draft.summary
+    intake, history = with_history(job, checked_log(job, inputs, current, draft.folder / "quarantine", summary))
+    learned = learn(job, intake, current.model if current else None, draft.checkpoints)
+    model, validation, test = replace(learned.model, history=history), learned.validation, None
+    thresholds = model.scorer.thresholds
+    summary |= {
+        "fit": learned.summary(intake.engine.name),
+        "threshold": thresholds[0] if model.scorer.kind == "binary" else list(thresholds),
+    }
+    summary["metrics"] = {
+        "validation": metrics_of(job, validation, "validation") if validation else {},
+        "test": {},
+    }
+    objections = list[Finding]()
+    if intake.profile.good[Part.TEST]:
+        with job.clock.stage("evaluate", "Evaluating on the test rows"):
+            is_backfill = bool(current and gate.has_seen(current.model.training, model.training))
+            test = _test(job, intake, model, None if is_backfill else current)
+            pieces = pieces_of(intake.profile.pieces, [Part.TEST])[0]
+            summary["metrics"]["test"] = metrics_of(job, test, "test") | ranking_metrics(
+                job, intake.engine, pieces, intake.reader, [Part.TEST], model
+            )
+            summary["gate"], objections = gate.compare(test)
+            objections += [gate.backfill(current.id)] if current and is_backfill else []
+    if validation:
+        model = replace(model, training=replace(model.training, unseen=validation.unseen))
+    if model.exposure:
+        summary["exposure"] = {"weight": model.exposure.weight, "window_days": model.exposure.window_days}
+    for objection in objections:
+        job.note(objection.code, objection.message)
+    with job.clock.stage("publish", "Writing the model"):
+        summary["details"] |= details_of(learned, test, current)
+        diagnose(job, intake, learned, test)
+        save_model(model, draft.folder / "model")
+    return "rejected" if objections and not force else "published"
+
+
+def _test(job: Job, intake: Intake, model: Model, current: Run | None) -> Evaluation:
+    pieces = pieces_of(intake.profile.pieces, [Part.TEST])[0]
+    with ExitStack() as stack:
+        rival = None
+        if current and (current.model.scorer.kind, len(current.model.scorer.outputs)) == (
+            model.scorer.kind,
+            len(model.scorer.outputs),
+        ):
+            try:
+                rival = _rival(job, intake, model, current.model, stack)
+            except DataError as error:
+                job.note(
+                    "not_compared",
+                    f"The current model cannot score this log, so only the constant model was the bar. {error}",
+                )
+        return evaluate(
+            intake.engine,
+            pieces,
+            model.scorer,
+            Request(intake.reader, [Part.TEST], identities(job), rival=rival),
+        )
+
+
+def _rival(job: Job, intake: Intake, model: Model, current: Model, stack: ExitStack) -> Rival:
+    """The current model gets the test rows as its own preparation makes them."""
+    pieces, scorer = (
+        pieces_of(intake.profile.pieces, [Part.TEST])[0],
+        stack.enter_context(intake.engine.share(current.scorer)),
+    )
+    is_alike = current.preparation.log == model.preparation.redacted().log and not current.history
+    if is_alike and set(current.columns) <= set(intake.columns):
+        data, reader = intake.opened.with_pieces(pieces), intake.reader
+    else:
+        applier = Applier(job, current)
+        ready = applier.prepare(
+            applier.fixed(intake.opened.with_pieces(replace(piece, extras=()) for piece in pieces), False),
+            current.columns,
+        )
+        data, reader = ready.data, ready.reader
+    return Rival(scorer, {piece.number: piece for piece in data.pieces}, reader)
