@@ -1,8 +1,11 @@
 """Failures that the user can mend. Each message says what was found, where, and what to do."""
 
+import errno
 from collections.abc import Iterable
 from difflib import get_close_matches
 from typing import Any
+
+NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 class ClickrankError(Exception):

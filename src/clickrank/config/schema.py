@@ -181,6 +181,8 @@ class Features(Section):
     """TF-IDF over words."""
     vector: Names = []
     """Arrays of numbers of one length, such as embeddings. Each element is standardized."""
+    sparse: Names = []
+    """Sparse vectors, used as they are: structs with the arrays `indices` and `values`, as MLlib writes them."""
     hashed: Names = []
     """One-hot over `hash_buckets` hashes, for columns with unbounded values."""
     crosses: list[Annotated[list[str], Field(min_length=2, max_length=MAX_CROSS_COLUMNS)]] = []
@@ -309,7 +311,7 @@ class Config(Section):
     @whole(mode="after")
     def _sections_agree(self) -> Self:
         log, model, features = self.log, self.model, self.features
-        lists = ("categorical", "numeric", "binned", "raw", "multi", "text", "vector", "hashed", "crosses")
+        lists = ("categorical", "numeric", "binned", "raw", "multi", "text", "vector", "sparse", "hashed", "crosses")
         conflicts = {
             '`log.time` is needed to split by time. Name the column, or set `split.by = "none"`': (
                 self.split.by == "time" and not log.time

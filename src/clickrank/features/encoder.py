@@ -112,6 +112,8 @@ def _sparse(tokens: Tokens, codes: Array, start: int, idf: Array | None, factor:
     elif idf is not None and tokens.values is not None:
         rows, values = owners(offsets), tokens.values[known] * idf[codes - 1]
         values /= np.sqrt(np.bincount(rows, values**2))[rows]
+    elif tokens.values is not None:
+        values = tokens.values[known]
     return Sparse(offsets, codes.astype(np.uint32) + np.uint32(start), values)
 
 

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 from typing import Any
 from zipimport import zipimporter
 
@@ -26,8 +27,9 @@ from clickrank.engine import (
     balanced,
     exchange_on_driver,
 )
-from clickrank.errors import ClickrankError
-from clickrank.spark import OURS
+from clickrank.errors import NO_ROOM, ClickrankError
+from clickrank.spark import HANDOVER, OURS
+from clickrank.spark.handover import Parcel, unwrapped, wrapped
 
 _MOST_REDEALS = 3
 
@@ -37,6 +39,8 @@ class SparkEngine:
 
     def __init__(self, context: SparkContext) -> None:
         self._context = context
+        folder = context.getConf().get(HANDOVER)
+        self._handover = Path(folder) if folder else None
 
     @property
     def cores(self) -> int:
@@ -48,7 +52,7 @@ class SparkEngine:
 
     @contextmanager
     def deal(self, items: Sequence[Item], rows: Sequence[int]) -> Iterator[Partitions]:
-        partitions = _SparkPartitions(self._context, balanced(items, rows, self.cores))
+        partitions = _SparkPartitions(self._context, self._handover, balanced(items, rows, self.cores))
         try:
             yield partitions
         finally:
@@ -57,6 +61,12 @@ class SparkEngine:
 
     @contextmanager
     def share(self, value: Item) -> Iterator[Shared[Item]]:
+        if isinstance(parcel := wrapped(value, self._handover, smallest=0), Parcel):
+            try:
+                yield parcel
+            finally:
+                parcel.discard()
+            return
         broadcast = self._context.broadcast(value)
         try:
             yield broadcast
@@ -73,8 +83,8 @@ class _Failure:
 
 
 class _SparkPartitions:
-    def __init__(self, context: SparkContext, hands: list[Hand[Any]]) -> None:
-        self._context, self._hands, self._redeals = context, hands, 0
+    def __init__(self, context: SparkContext, handover: Path | None, hands: list[Hand[Any]]) -> None:
+        self._context, self._handover, self._hands, self._redeals = context, handover, hands, 0
         self._is_ours = context.getConf().get(OURS) == "true"
         self._is_cluster = not re.fullmatch(r"local(\[.*)?", str(context.master))
         self._place()
@@ -83,14 +93,14 @@ class _SparkPartitions:
         return len(self._hands)
 
     def map(self, task: Callable[[Hand[Any]], Result]) -> list[Result]:
-        is_ours = self._is_ours
+        is_ours, handover = self._is_ours, self._handover
 
         def run(hands: Iterable[Hand[Any]]) -> list[tuple[str, Any]]:
-            return [(_executor(), result) for result in _guarded(lambda: map(task, hands), is_ours)]
+            return [(_executor(), wrapped(result, handover)) for result in _guarded(lambda: map(task, hands), is_ours)]
 
         placed = self.rdd.mapPartitions(run).collect()
         self._even_out([executor for executor, _ in placed])
-        return _unless_failed([result for _, result in placed])
+        return _unless_failed([unwrapped(result) for _, result in placed])
 
     def exchange(
         self,
@@ -100,7 +110,7 @@ class _SparkPartitions:
     ) -> list[Result]:
         if shards == 1 and len(self) <= DIRECT_PARTITIONS:
             return exchange_on_driver(self, task, finish)
-        is_ours = self._is_ours
+        is_ours, handover = self._is_ours, self._handover
 
         def send(hands: Iterable[Hand[Any]]) -> Iterator[tuple[int, Any]]:
             for hand in hands:
@@ -114,11 +124,12 @@ class _SparkPartitions:
             parts = [part for _, part in sorted((one for one in received if one[0]), key=lambda one: one[0])]
             failures = [part for part in parts if isinstance(part, _Failure)]
             results = failures or list(_guarded(lambda: [finish(shard, parts)] if parts else [], is_ours))
-            return [([executor for order, executor in received if order is None], results)]
+            executors = [executor for order, executor in received if order is None]
+            return [(executors, [wrapped(result, handover) for result in results])]
 
         done = self.rdd.mapPartitions(send).partitionBy(shards, int).mapPartitionsWithIndex(receive).collect()
         self._even_out(done[0][0])
-        return _unless_failed([result for _, results in done for result in results])
+        return _unless_failed([unwrapped(result) for _, results in done for result in results])
 
     def _place(self) -> None:
         self.rdd: RDD[Hand[Any]] = self._context.parallelize(self._hands, len(self))
@@ -140,6 +151,10 @@ def _guarded(work: Callable[[], Iterable[Any]], is_ours: bool) -> Iterator[Any]:
     try:
         yield from work()
     except ClickrankError as error:
+        yield _Failure(error)
+    except OSError as error:
+        if error.errno not in NO_ROOM:
+            raise
         yield _Failure(error)
     if is_ours:  # A host application's workers are not ours to tune.
         # After each task PySpark collects all garbage, and before each it has every zip importer read its index.

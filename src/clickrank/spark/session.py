@@ -5,7 +5,7 @@ import shutil
 import sys
 import tempfile
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 import psutil
@@ -16,7 +16,7 @@ from pyspark.sql import SparkSession
 from clickrank.errors import ClickrankError
 from clickrank.leftovers import own_name, sweep
 from clickrank.redaction import redact
-from clickrank.spark import OURS
+from clickrank.spark import HANDOVER, OURS
 from clickrank.storage import Location
 
 _DEFAULTS = {
@@ -36,10 +36,16 @@ def is_submitted() -> bool:
 
 
 @contextmanager
-def open_session(settings: Mapping[str, object], verbose: bool = False) -> Iterator[SparkSession]:
-    """A session that is already running is used as it is, and left running."""
-    if SparkContext._active_spark_context:
+def open_session(settings: Mapping[str, object]) -> Iterator[SparkSession]:
+    with open_context(settings):
         yield SparkSession.builder.getOrCreate()
+
+
+@contextmanager
+def open_context(settings: Mapping[str, object], verbose: bool = False) -> Iterator[SparkContext]:
+    """Enough for tasks, and quicker to start than a session. One that is running already is left as it is."""
+    if SparkContext._active_spark_context:
+        yield SparkContext._active_spark_context
         return
     given = {name: str(value).lower() if isinstance(value, bool) else str(value) for name, value in settings.items()}
     with ExitStack() as cleanup:
@@ -53,9 +59,14 @@ def open_session(settings: Mapping[str, object], verbose: bool = False) -> Itera
         for name, value in wanted.items():
             if not (is_submitted() and conf.contains(name)):
                 conf.set(name, value)
-        session = SparkSession.builder.config(conf=conf).getOrCreate()
-        cleanup.callback(session.stop)
-        yield session
+        context = SparkContext(conf=conf)
+        cleanup.callback(_stop, context)
+        yield context
+
+
+def _stop(context: SparkContext) -> None:
+    with suppress(Exception):  # After a Ctrl-C the connection may be broken; the JVM ends with this process.
+        (SparkSession.getActiveSession() or context).stop()
 
 
 def sql_session(spark: SparkSession, timezone: str) -> SparkSession:
@@ -77,13 +88,17 @@ def _local_defaults(master: str, cleanup: ExitStack) -> dict[str, str]:
     home.mkdir(mode=0o700, exist_ok=True)
     sweep(Location.of(home))
     scratch = home / own_name()
+    scratch.mkdir()
     cleanup.callback(shutil.rmtree, scratch, ignore_errors=True)
     # The rows stay in Python, so the JVM needs only a small part of the machine.
     megabytes = min(max(psutil.virtual_memory().total // 8 // 2**20, 1024), 8192)
     return {
         "spark.master": "local[*]",
         "spark.local.dir": str(scratch),
+        HANDOVER: str(scratch / "handover"),
         "spark.driver.memory": f"{megabytes}m",
+        # Nor does it run long enough for the optimizing compiler to earn back the cores that it takes.
+        "spark.driver.defaultJavaOptions": "-XX:TieredStopAtLevel=1 -XX:+UseParallelGC",
         "spark.driver.host": "127.0.0.1",
         "spark.driver.bindAddress": "127.0.0.1",
         "spark.ui.enabled": "false",

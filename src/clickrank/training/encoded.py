@@ -1,10 +1,7 @@
 """Encoded rows, kept where their tasks run."""
 
-import mmap
 import os
-import pickle
 import shutil
-import struct
 import uuid
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -13,10 +10,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from clickrank import mapped
 from clickrank.engine import Engine, Partitions
 from clickrank.glm.blocks import Block
 
-_ALIGNMENT = 64
 _open: dict[str, dict[int, list[Block]]] = {}
 """This process's blocks, by cache and item."""
 
@@ -59,9 +56,9 @@ class BlockCache:
         held = _open.setdefault(self.name, {})
         if item.number not in held:
             blocks = None if self.holds(item) else self.encode(item)
-            if self.on_disk and blocks is not None and not _save(blocks, self._file(item)):
+            if self.on_disk and blocks is not None and not mapped.Packed(blocks).save(self._file(item)):
                 return blocks
-            held[item.number] = _load(self._file(item)) if self.on_disk else blocks or []
+            held[item.number] = mapped.load(self._file(item)) if self.on_disk else blocks or []
         return held[item.number]
 
     def _folders(self) -> list[Path]:
@@ -89,32 +86,3 @@ def cached(
 
 def _folders_of(name: str) -> list[Path]:
     return [Path(folder, name) for folder in os.environ["SPARK_LOCAL_DIRS"].split(",")]
-
-
-def _save(blocks: list[Block], file: Path) -> bool:
-    """The arrays, each aligned, then the structure around them. False if the disk has no room."""
-    buffers: list[pickle.PickleBuffer] = []
-    structure = pickle.dumps(blocks, protocol=5, buffer_callback=buffers.append)
-    draft = file.with_suffix(f".{os.getpid()}")
-    try:
-        file.parent.mkdir(mode=0o700, exist_ok=True)
-        with draft.open("wb") as stream:
-            spans = []
-            for buffer in buffers:
-                stream.write(bytes(-stream.tell() % _ALIGNMENT))
-                spans.append((stream.tell(), stream.write(buffer.raw())))
-            index = stream.tell()
-            stream.write(pickle.dumps((structure, spans)) + struct.pack("q", index))
-        draft.rename(file)
-    except OSError:
-        draft.unlink(missing_ok=True)
-        return False
-    return True
-
-
-def _load(file: Path) -> list[Block]:
-    with file.open("rb") as stream:
-        # Copy-on-write arrays count as writable, so the kernels need no second compilation for them.
-        memory = memoryview(mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_COPY))
-    structure, spans = pickle.loads(memory[struct.unpack("q", memory[-8:])[0] : -8])
-    return pickle.loads(structure, buffers=[memory[start : start + size] for start, size in spans])

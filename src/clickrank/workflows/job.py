@@ -1,6 +1,5 @@
 """What one command has at hand: its config, a work folder, and Spark once it needs it."""
 
-import errno
 import threading
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
@@ -9,16 +8,17 @@ from functools import cached_property
 from types import TracebackType
 from typing import Any, Self
 
+from pyspark import SparkContext
 from pyspark.sql import SparkSession
 
 from clickrank.config import Config
 from clickrank.engine import DriverEngine, Engine
-from clickrank.errors import ClickrankError
+from clickrank.errors import NO_ROOM, ClickrankError
 from clickrank.findings import Finding
 from clickrank.leftovers import own_name, sweep
 from clickrank.progress import Stopwatch
 from clickrank.spark.engine import SparkEngine
-from clickrank.spark.session import is_submitted, open_session
+from clickrank.spark.session import is_submitted, open_context
 from clickrank.storage import Location
 
 DRIVER_ROWS = 200_000
@@ -34,7 +34,7 @@ class Job:
     ) -> None:
         self.config, self.clock, self.findings = config, Stopwatch(began), list[Finding]()
         self.while_spark_starts: Callable[[], object] | None = None
-        self._spark, self._verbose, self._cleanup, self._folders = spark, verbose, ExitStack(), 0
+        self._given, self._verbose, self._cleanup, self._folders = spark, verbose, ExitStack(), 0
 
     def __enter__(self) -> Self:
         return self
@@ -42,26 +42,34 @@ class Job:
     def __exit__(self, kind: object, error: BaseException | None, traceback: TracebackType | None) -> None:
         with self._cleanup:
             if is_submitted() and error is None:
-                self.spark  # noqa: B018 - a cluster manager takes an application with no session for a failure.
+                self.context  # noqa: B018 - a cluster manager takes an application with no session for a failure.
         if isinstance(error, ClickrankError):
             error.summary = {**self.summary(), **error.summary}
-        elif isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+        elif isinstance(error, OSError) and error.errno in NO_ROOM:
             raise ClickrankError(f"A disk is full: {error}. Make room, and run again.", "disk_full") from error
 
-    @property
+    @cached_property
+    def context(self) -> SparkContext:
+        if self._given:
+            return self._given.sparkContext
+        with self.clock.stage("start", "Starting Spark"):
+            if self.while_spark_starts:
+                threading.Thread(target=self.while_spark_starts, daemon=True).start()
+            return self._cleanup.enter_context(open_context(self.config.spark, self._verbose))
+
+    @cached_property
     def spark(self) -> SparkSession:
-        if self._spark is None:
-            with self.clock.stage("start", "Starting Spark"):
-                if self.while_spark_starts:
-                    threading.Thread(target=self.while_spark_starts, daemon=True).start()
-                self._spark = self._cleanup.enter_context(open_session(self.config.spark, self._verbose))
-        return self._spark
+        if self._given:
+            return self._given
+        context = self.context
+        with self.clock.stage("start", "Starting Spark SQL"):
+            return SparkSession.getActiveSession() or SparkSession(context)
 
     def engine(self, rows: int) -> Engine:
         choice = self.config.model.engine
         if choice == "driver" or (choice == "auto" and rows <= DRIVER_ROWS):
             return DriverEngine()
-        return SparkEngine(self.spark.sparkContext)
+        return SparkEngine(self.context)
 
     def folder(self, name: str) -> Location:
         """A new place in the work folder, which is deleted when the job ends."""

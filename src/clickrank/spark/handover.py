@@ -1,0 +1,49 @@
+"""In local mode, large values go between the driver and the workers as mapped files, around the JVM.
+
+Through its sockets, a pass over a million weights spends longer on moving them than on its rows.
+"""
+
+import uuid
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from clickrank import mapped
+
+_WORTH_A_FILE = 2**17
+_open: dict[Path, Any] = {}
+
+
+@dataclass(frozen=True)
+class Parcel:
+    file: Path
+
+    @property
+    def value(self) -> Any:
+        """Loaded once in each process, so that what the value caches lasts from task to task."""
+        if self.file not in _open:
+            for file in [file for file in _open if not file.exists()]:
+                del _open[file]
+            _open[self.file] = mapped.load(self.file)
+        return _open[self.file]
+
+    def discard(self) -> None:
+        _open.pop(self.file, None)
+        self.file.unlink(missing_ok=True)
+
+
+def wrapped(value: Any, folder: Path | None, smallest: int = _WORTH_A_FILE) -> Any:
+    """A parcel; or the value itself if it is small, there is no folder, or the disk is full."""
+    if folder is None:
+        return value
+    packed, file = mapped.Packed(value), folder / uuid.uuid4().hex
+    return Parcel(file) if packed.size >= smallest and packed.save(file) else value
+
+
+def unwrapped(result: Any) -> Any:
+    if not isinstance(result, Parcel):
+        return result
+    try:
+        return mapped.load(result.file)
+    finally:
+        result.discard()
