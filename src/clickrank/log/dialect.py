@@ -7,9 +7,11 @@ import csv
 import io
 import re
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
+from clickrank.config.schema import Files
 from clickrank.errors import DataError, listing
 from clickrank.log.names import folded
 
@@ -35,6 +37,14 @@ class TextOptions:
     """Folded names of the columns in which a comma is never a decimal mark."""
     insist: bool = True
     """False for a file other than the log, which may be written otherwise."""
+
+    @classmethod
+    def of(
+        cls, source: Files, expected: Iterable[str] = (), verbatim: Iterable[str] = (), insist: bool = True
+    ) -> "TextOptions":
+        columns = tuple(source.columns) if source.columns else None
+        names = frozenset(map(folded, expected)), frozenset(map(folded, verbatim))
+        return cls(source.separator, columns, source.quoted, source.decimal, source.encoding, *names, insist)
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from clickrank.log.names import INTERNAL, ByName, Names, folded
+from clickrank.log.names import INTERNAL, ByName, Names, folded, unique
 
 DERIVED = f"{INTERNAL}derived_"
 _TOKEN = re.compile(
@@ -15,6 +15,15 @@ LOG = -1
 
 def quoted(name: str) -> str:
     return "`" + name.replace("`", "``") + "`"
+
+
+def names_in(expression: str) -> list[str]:
+    """The words of an expression that may be columns: not its strings, and not its functions."""
+    return unique(map(_name_of, _TOKEN.finditer(expression)))
+
+
+def _name_of(token: re.Match[str]) -> str:
+    return token["bare"] or (token["quoted"] or "").replace("``", "`")
 
 
 @dataclass(frozen=True)
@@ -99,7 +108,7 @@ class Recipe:
 
         def rewrite(token: re.Match[str]) -> str:
             """A nested field is one column of the DataFrame, with a dot in its name."""
-            text = token["bare"] or (token["quoted"] or "").replace("``", "`")
+            text = _name_of(token)
             is_own_name = folded(text) == folded(name) and sum(folded(one) == folded(name) for one in self.names) == 1
             if not known.has(text) or (is_own_name and folded(text) not in map(folded, self.expected)):
                 return token[0]

@@ -1,6 +1,7 @@
 """Tells how a column spells its times. Day and month are never guessed when both fit."""
 
 import re
+from contextlib import suppress
 from datetime import datetime
 
 import pyarrow as pa
@@ -68,14 +69,23 @@ def find_format(samples: list[pa.Array], column: str, source: str, setting: str 
     raise DataError(f"The times in {column!r} of {source}, such as {examples}, {problem}.", "time_format")
 
 
+def as_iso(texts: pa.Array, name: str) -> pa.Array:
+    """A sample of times in ISO 8601, without Spark. All null if the spelling is not one of the common ones."""
+    codes, values = cells.distinct(texts)
+    times = [_parsed(text.strip(), name) if text else None for text in values.to_pylist()]
+    return pa.array([time and time.isoformat() for time in times], pa.string()).take(codes)
+
+
 def _fits(text: str, name: str) -> bool:
     if name in EPOCHS:
         return bool(re.match(cells.NUMBER, text)) and 5e14 < float(text) * EPOCHS[name] < 4.2e15
-    if name in _DIGITS and len(text) != len(name):
-        return False
-    for pattern in _SPELLINGS[name]:
-        try:
-            return 1970 <= datetime.strptime(text, pattern).year < 2100
-        except ValueError:
-            continue
-    return False
+    time = _parsed(text, name)
+    return time is not None and 1970 <= time.year < 2100
+
+
+def _parsed(text: str, name: str) -> datetime | None:
+    if name not in _DIGITS or len(text) == len(name):
+        for pattern in _SPELLINGS.get(name, ()):
+            with suppress(ValueError):
+                return datetime.strptime(text, pattern)
+    return None

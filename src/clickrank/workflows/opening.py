@@ -12,7 +12,6 @@ from clickrank.errors import ConfigError, DataError, listing
 from clickrank.log.dataset import Dataset, Origin
 from clickrank.log.dialect import TextOptions
 from clickrank.log.files import LogFile, find_files
-from clickrank.log.names import folded
 from clickrank.log.opening import dataset_of, footers_in_place, staged
 from clickrank.log.pruning import Period
 from clickrank.redaction import redact
@@ -81,16 +80,7 @@ def open_input(
     else:
         footers_by_file = {file: [footer] for file, footer in footers_in_place(files, time).items()}
         if others := [file for file in files if file not in footers_by_file]:
-            options = TextOptions(
-                source.separator,
-                tuple(source.columns) if source.columns else None,
-                source.quoted,
-                source.decimal,
-                source.encoding,
-                frozenset(map(folded, expected)),
-                frozenset(map(folded, verbatim)),
-                insist,
-            )
+            options = TextOptions.of(source, expected, verbatim, insist)
             engine = job.engine(sum(file.likely_rows for file in others))
             footers_by_file |= staged(engine, others, options, job.folder("staged"))
         dataset = dataset_of(found.name, files, footers_by_file)

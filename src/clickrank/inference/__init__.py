@@ -1,0 +1,1 @@
+"""Looks at a sample of a log, and drafts a config for it."""

@@ -1,0 +1,114 @@
+"""Decides which columns have a role, which are features of what kind, and which are left out."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from clickrank import cells
+from clickrank.inference.column import Column
+from clickrank.inference.timing import is_time
+
+_ID = r"_?(id|uuid|key|hash|idx)"
+_ROLE_NAMES = {
+    "user": rf"(.*_)?(user|customer|visitor|member|viewer|reader)({_ID})?|uid",
+    "item": rf"(.*_)?(item|product|movie|film|article|video|song|track|listing|sku|creative|ad|news)({_ID})?",
+    "request": rf"(request|visit|auction|page_?view|slate)({_ID})?|(query|search){_ID}|qid",
+    "position": r"(.*_)?(position|pos|slot)|rank",
+    "propensity": r"propensity(_score)?|pscore",
+    "weight": r"(sample|row|instance)_weight",
+}
+_KEY_NAMES = r"(.*_)?(\w*id|key|code|zip|postcode|category|type|segment|campaign|index|row|hash)(_\d+)?"
+_INDEX_NAMES = r"c_0|unnamed_0|index_level_\d+"
+_LIST_SEPARATORS = "|;,"
+_NEARLY_ALL = 0.95
+_FEW_VALUES = 12
+
+
+@dataclass(frozen=True)
+class Use:
+    kind: str | None
+    """A key of `[features]`, or None for a column that is left out."""
+    detail: str = ""
+    """Why it is left out, or the separator of a list."""
+
+
+def find_roles(columns: Iterable[Column]) -> dict[str, Column]:
+    roles: dict[str, Column] = {}
+    for column in sorted(columns, key=lambda column: len(column.name)):
+        role = next((role for role, pattern in _ROLE_NAMES.items() if column.is_named(pattern)), None)
+        if role and role not in roles and _can_be(role, column):
+            roles[role] = column
+    return {role: roles[role] for role in _ROLE_NAMES if role in roles}
+
+
+def _can_be(role: str, column: Column) -> bool:
+    if role in ("user", "item", "request"):
+        return column.kind in ("integer", "text") and column.distinct > 2
+    numbers = column.numbers
+    if role == "propensity":
+        return bool(((numbers > 0) & (numbers <= 1)).all())
+    is_slot = column.kind == "integer" and 1 < column.distinct <= 1000
+    return bool((np.isfinite(numbers) & (numbers >= 0)).all()) and (is_slot or role == "weight")
+
+
+def use_of(column: Column, is_key: bool) -> Use:
+    """`is_key`: it is known to hold ids."""
+    if not column.distinct:
+        return Use(None, "empty in every sampled row")
+    if column.is_nested:
+        return _use_of_array(column)
+    if column.distinct == 1 and column.is_filled.all():
+        return Use(None, "the same in every sampled row")
+    if column.is_named(_INDEX_NAMES) and _never_repeats(column):
+        return Use(None, "a row number")
+    if is_time(column) or column.kind == "native":
+        return Use(None, "a time, whose values will not come again. Make a number of it in `log.derive`")
+    if column.kind == "text" and not is_key and (use := _use_of_compound_text(column)):
+        return use
+    is_key = is_key or column.kind in ("text", "boolean") or (column.kind == "integer" and _holds_ids(column))
+    if is_key:
+        return Use(None, "a row id, as its values do not repeat") if _never_repeats(column) else Use("categorical")
+    if column.kind == "integer":
+        return Use("categorical" if column.distinct <= _FEW_VALUES else "binned")
+    return Use("binned" if _is_long_tailed(column) else "numeric")
+
+
+def _never_repeats(column: Column) -> bool:
+    return column.distinct > max(_FEW_VALUES, _NEARLY_ALL * column.is_filled.sum())
+
+
+def _holds_ids(column: Column) -> bool:
+    """Whole numbers that count nothing: named as keys, huge, or rising row by row."""
+    numbers = column.numbers[np.isfinite(column.numbers)]
+    is_rising = _never_repeats(column) and (np.diff(numbers) > 0).mean() > _NEARLY_ALL
+    return column.is_named(_KEY_NAMES) or np.median(np.abs(numbers)) > 1e11 or is_rising
+
+
+def _is_long_tailed(column: Column) -> bool:
+    low, middle, high = np.quantile(column.numbers[np.isfinite(column.numbers)], [0.01, 0.5, 0.99])
+    return bool(high - middle > 20 * (middle - low) > 0)
+
+
+def _use_of_array(column: Column) -> Use:
+    if not cells.is_list(column.values.type) or pa.types.is_nested(column.values.type.value_type):
+        return Use(None, "nested too deeply. Take a part of it in `log.derive`")
+    elements = Column(column.name, cells.lists(column.glance)[1])
+    return Use("vector") if column.distinct == 1 and elements.kind == "number" else Use("multi")
+
+
+def _use_of_compound_text(column: Column) -> Use | None:
+    """A vector, a list or prose."""
+    if column.share_matching(r"^\[[-+\d.eE,\s]*\.[-+\d.eE,\s]*\]$") > _NEARLY_ALL:
+        lengths = np.diff(cells.vectors(column.glance)[0])
+        return Use("vector") if np.ptp(lengths) == 0 else Use(None, "arrays of numbers, of more than one length")
+    texts = cells.key_texts(column.glance).unique()
+    for separator in _LIST_SEPARATORS:
+        parts = pc.utf8_trim_whitespace(pc.split_pattern(texts, separator).flatten())
+        # The values of a list come again in other cells, as the clauses of a sentence do not.
+        if column.share_matching(f"[{separator}]") > 0.1 and len(parts.unique()) < 0.7 * len(parts):
+            return Use("multi", separator)
+    is_prose = column.distinct > 4 * _FEW_VALUES and column.share_matching(r"\S\s+\S+\s+\S") > 0.5
+    return Use("text") if is_prose else None
