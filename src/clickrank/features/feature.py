@@ -9,7 +9,7 @@ from typing import Literal, TypeAlias
 import pyarrow as pa
 
 from clickrank.errors import DataError
-from clickrank.features.keyed import Keyed, Words
+from clickrank.features.keyed import Entries, Keyed, Words
 from clickrank.features.numeric import Scaled
 from clickrank.features.tokens import Tokens
 
@@ -50,8 +50,12 @@ class KeyedFeature:
     def is_text(self) -> bool:
         return len(self.columns) == 1 and isinstance(self.factors[0], Words)
 
+    @property
+    def is_sparse_vector(self) -> bool:
+        return isinstance(self.factors[0], Entries)
+
     def tokens(self, table: pa.Table) -> Tokens:
-        if self.is_text:
+        if self.is_text or self.is_sparse_vector:
             return self.factors[0].tokens(table)
         return crossed(self.factors, table)
 

@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from clickrank import cells
 from clickrank.arrays import Array, offsets_of, owners, take_rows
 from clickrank.compiled import compiled
+from clickrank.errors import DataError
 from clickrank.features.tokens import Tokens, paired
 
 # Scripts that put no spaces between words count each character as one.
@@ -123,4 +124,33 @@ def _with_pairs(words: Tokens) -> Tokens:
     return Tokens.of(codes, texts, offsets_of(np.bincount(rows, minlength=len(words.row_offsets) - 1)))
 
 
-Keyed: TypeAlias = Category | Hashed | Bins | Multi | Words
+@dataclass(frozen=True)
+class Entries:
+    """A sparse vector as MLlib stores it: the arrays `indices` and `values`, without `indices` in a dense row."""
+
+    column: str
+    kind: Literal["entries"] = "entries"
+
+    def tokens(self, table: pa.Table) -> Tokens:
+        offsets, indices, values = _entries(cells.whole(table[self.column]))
+        if not np.isfinite(values).all():
+            raise DataError("a vector holds NaN or infinity. Correct it, or leave the entry out.", "number")
+        is_set = values != 0
+        codes, distinct = cells.distinct(pa.array(indices[is_set]))
+        return replace(Tokens.of(codes, cells.key_text(distinct), offsets_of(is_set)[offsets]), values=values[is_set])
+
+
+def _entries(vectors: pa.Array) -> tuple[Array, Array, Array]:
+    if not pa.types.is_struct(vectors.type) or not {"indices", "values"} <= set(vectors.type.names):
+        raise DataError(f"it needs a struct of the arrays `indices` and `values`, not {vectors.type}.", "type")
+    offsets, values = cells.lists(pc.struct_field(vectors, "values"))
+    index_offsets, given = cells.lists(pc.struct_field(vectors, "indices"))
+    lengths, index_lengths = np.diff(offsets), np.diff(index_offsets)
+    if given.null_count or ((index_lengths > 0) & (index_lengths != lengths)).any():
+        raise DataError("a vector does not have one index for each of its values.", "vector")
+    indices = np.arange(len(values)) - np.repeat(offsets[:-1], lengths)
+    indices[np.repeat(index_lengths > 0, lengths)] = given.to_numpy(zero_copy_only=False)
+    return offsets, indices, cells.numbers(values)
+
+
+Keyed: TypeAlias = Category | Hashed | Bins | Multi | Words | Entries

@@ -1,6 +1,7 @@
 """The ways in which columns become numbers: arrays of shape (dimensions, rows), with NaN for null."""
 
 from dataclasses import dataclass
+from functools import reduce
 from typing import Literal, TypeAlias
 
 import numpy as np
@@ -8,7 +9,7 @@ import pyarrow as pa
 
 from clickrank import cells
 from clickrank.arrays import Array
-from clickrank.errors import DataError
+from clickrank.errors import DataError, listing
 from clickrank.glm.losses import logit
 
 _PRIOR_IMPRESSIONS = 10.0
@@ -23,7 +24,7 @@ class Product:
     kind: Literal["product"] = "product"
 
     def numbers(self, table: pa.Table) -> Array:
-        return np.prod([cells.numbers(table[column]) for column in self.columns], axis=0)[None]
+        return reduce(np.multiply, (cells.numbers(table[column]) for column in self.columns))[None]
 
     def names(self) -> list[str | None]:
         return [None]
@@ -44,6 +45,8 @@ class Vector:
         lengths = np.diff(offsets)
         if len(wrong := lengths[(lengths != 0) & (lengths != self.length)]):
             raise DataError(f"a row has {wrong[0]} numbers, and training had {self.length}.", "vector")
+        if lengths.all():
+            return elements.reshape(-1, self.length).T
         values = np.full((len(lengths), self.length), np.nan)
         values[lengths > 0] = elements.reshape(-1, self.length)
         return values.T
@@ -88,8 +91,9 @@ class Moments:
     def of(cls, values: Array) -> "Moments":
         known = ~np.isnan(values)
         count = known.sum(axis=1)
-        mean = np.where(known, values, 0).sum(axis=1) / np.maximum(count, 1)
-        deviations = np.where(known, values - mean[:, None], 0)
+        mean = values.sum(axis=1, where=known) / np.maximum(count, 1)
+        deviations = values - mean[:, None]
+        deviations[~known] = 0
         return cls(values.shape[1], count, mean, np.einsum("ij,ij->i", deviations, deviations))
 
     def __add__(self, other: "Moments") -> "Moments":
@@ -116,6 +120,12 @@ class Scaled:
     had_nulls: bool = False
 
     def fitted(self, moments: Moments) -> "Scaled":
+        if not np.isfinite(moments.squares).all():
+            raise DataError(
+                f"The numbers of {listing(self.source.columns)} are too large to standardize. "
+                "Move them to `features.binned`, or take a logarithm in `log.derive`.",
+                "number",
+            )
         mean, deviation = tuple(moments.mean.tolist()), tuple(moments.deviation.tolist())
         return Scaled(self.source, self.standardized, mean, deviation, bool(moments.count.min() < moments.rows))
 
@@ -133,5 +143,8 @@ class Scaled:
         if np.isinf(values).any():
             raise DataError("a cell is infinite, or not a number. Correct it, or leave it empty.", "number")
         nulls = np.isnan(values)
-        values = np.where(nulls, np.array(self.mean)[:, None], values)
-        return (values - self.center[:, None]) / self.scale[:, None], np.asarray(nulls.any(axis=0))
+        if nulls.any():
+            values = np.where(nulls, np.array(self.mean)[:, None], values)
+        scaled = values - self.center[:, None]
+        scaled /= self.scale[:, None]
+        return scaled, np.asarray(nulls.any(axis=0))

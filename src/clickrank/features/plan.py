@@ -7,7 +7,7 @@ from dataclasses import replace
 from clickrank.config.schema import Features
 from clickrank.errors import ConfigError
 from clickrank.features.feature import DenseFeature, Feature, KeyedFeature
-from clickrank.features.keyed import Bins, Category, Hashed, Keyed, Multi, Words
+from clickrank.features.keyed import Bins, Category, Entries, Hashed, Keyed, Multi, Words
 from clickrank.features.numeric import History, Product, Scaled, Vector
 from clickrank.features.tokens import TIMES
 
@@ -31,6 +31,7 @@ def plan_features(config: Features, position: str | None, vector_lengths: Mappin
         *(DenseFeature(column, Scaled(Product((column,)), standardized=False)) for column in config.raw),
         *(KeyedFeature(factor.column, (factor,)) for factor in factors),
         *(DenseFeature(name, Scaled(Vector(name, vector_lengths.get(name, 0)))) for name in config.vector),
+        *(KeyedFeature(column, (Entries(column),)) for column in config.sparse),
         *(DenseFeature(f"history({', '.join(key)})", Scaled(History(history_columns(key)))) for key in config.history),
         *(_cross(columns, config, factors) for columns in config.crosses),
     ]
@@ -39,7 +40,7 @@ def plan_features(config: Features, position: str | None, vector_lengths: Mappin
 
 def _cross(columns: list[str], config: Features, factors: list[Keyed]) -> Feature:
     name = TIMES.join(columns)
-    if vectors := set(columns) & set(config.vector):
+    if vectors := set(columns) & {*config.vector, *config.sparse}:
         raise ConfigError(f"`features.crosses`: {name} holds the vector {vectors.pop()!r}. Leave it out.", "config")
     own = {factor.column: factor for factor in reversed(factors)}
     numeric = [column for column in columns if column in (*config.numeric, *config.raw) or columns.count(column) > 1]

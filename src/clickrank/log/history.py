@@ -10,7 +10,7 @@ from clickrank import cells, spans
 from clickrank.log.names import PIECE, ROW
 from clickrank.log.pieces import Piece
 from clickrank.log.reader import Reader
-from clickrank.log.splits import Part
+from clickrank.log.splits import GroupSplit, Part
 from clickrank.log.times import DAY_MICROS, NO_TIME, local_micros
 from clickrank.log.views import places
 
@@ -58,6 +58,8 @@ class HistoryView:
         impressions = clicks = np.zeros(piece.rows)
         if self.last_period is None:
             counts = (problems.codes == 0) & ((parts != Part.OUTSIDE) | (times < self.default_time))
+            if isinstance(self.reader.split, GroupSplit):  # Its test rows are not later than those that are fitted.
+                counts &= parts != Part.TEST
             impressions = np.where(counts, 1.0 if rows.weights is None else rows.weights, 0.0)
             clicks = impressions * rows.labels[0]
         periods = self.plan.period_of(times, self.timezone)

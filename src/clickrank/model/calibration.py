@@ -1,6 +1,6 @@
 """A rising map from the model's logit to one whose probability matches the observed rate."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -21,3 +21,9 @@ class Calibration:
         if self.method == "platt":
             return self.slope * logits + self.intercept
         return logit(np.interp(logits, self.logits, self.rates))
+
+    def shifted(self, amount: float) -> "Calibration":
+        """The same map, for logits that are higher by `amount`."""
+        if self.method == "platt":
+            return replace(self, intercept=self.intercept - self.slope * amount)
+        return replace(self, logits=tuple(step + amount for step in self.logits))

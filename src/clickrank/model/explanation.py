@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from clickrank.arrays import Array
-from clickrank.features.feature import NULL_INDICATOR, DenseFeature
+from clickrank.features.feature import DenseFeature, Feature
 from clickrank.log.originals import free_name
 from clickrank.metrics.means import Z_95
 from clickrank.model.scorer import Scorer
@@ -51,28 +51,35 @@ def importances(scorer: Scorer, terms: pa.Table, output: int) -> list[dict[str, 
 
     It is worked out from the counts, as if the values that share a cell were independent.
     """
-    encoder, found = scorer.encoder, []
-    weights, shares = scorer.weights[output, encoder.term_slots()], terms["count"].to_numpy() / encoder.rows
+    encoder = scorer.encoder
     cuts = np.searchsorted(terms["feature"].to_numpy(), np.arange(1, len(encoder.features)))
-    for feature, weight, share in zip(encoder.features, np.split(weights, cuts), np.split(shares, cuts), strict=True):
-        if isinstance(feature, DenseFeature):
-            spreads = np.array(feature.numbers.deviation) / feature.numbers.scale
-            is_indicator = np.array(feature.value_names()) == NULL_INDICATOR
-            variance = weight**2 @ (share * np.where(is_indicator, 1 - share, np.resize(spreads, len(share)) ** 2))
-        elif feature.is_text:
-            variance = share @ weight**2 / max(share.sum(), 1)
-        elif feature.numbers or share.sum() > 1 + 1e-9:
-            variance = (share * (1 - share * (not feature.numbers))) @ weight**2
-        else:
-            variance = share @ weight**2 - (share @ weight) ** 2
-        found.append(
-            {
-                "feature": feature.name,
-                "importance": float(np.sqrt(max(variance, 0))),
-                "weights": int(np.count_nonzero(weight)),
-            }
-        )
+    weights = np.split(scorer.weights[output, encoder.term_slots()], cuts)
+    frequencies = np.split(terms["count"].to_numpy() / encoder.rows, cuts)
+    found: list[dict[str, Any]] = [
+        {
+            "feature": feature.name,
+            "importance": float(np.sqrt(max(_variance(feature, own, frequency), 0))),
+            "weights": int(np.count_nonzero(own)),
+        }
+        for feature, own, frequency in zip(encoder.features, weights, frequencies, strict=True)
+    ]
     return sorted(found, key=lambda one: -one["importance"])
+
+
+def _variance(feature: Feature, weights: Array, frequencies: Array) -> float:
+    if isinstance(feature, DenseFeature):
+        spreads = np.array(feature.numbers.deviation) / feature.numbers.scale
+        # The last weight may be that of "is null", which is an indicator.
+        return weights**2 @ (frequencies * np.append(spreads**2, 1 - frequencies[len(spreads) :]))
+    if feature.is_text:  # A row's values have a length of 1 together.
+        return frequencies @ weights**2 / max(frequencies.sum(), 1)
+    if feature.numbers:
+        numbers = feature.numbers
+        mean_square = ((numbers.mean - numbers.center) ** 2 + np.square(numbers.deviation)) / numbers.scale**2
+        return frequencies @ weights**2 * mean_square[0]
+    if frequencies.sum() > 1 + 1e-9:  # Several values a row.
+        return (frequencies * (1 - frequencies)) @ weights**2
+    return frequencies @ weights**2 - (frequencies @ weights) ** 2
 
 
 def _exp(value: float) -> float | None:

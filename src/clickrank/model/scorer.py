@@ -63,12 +63,10 @@ class Scorer:
         passes = (probabilities >= np.array(self.thresholds)[:, None]).astype(np.int32)
         if self.kind == "binary":
             return {"logit": logits[0], "probability": probabilities[0], "prediction": passes[0]}
-        kinds = {"logit": logits, "probability": probabilities} | (
-            {"prediction": passes} if self.kind == "multilabel" else {}
-        )
-        columns = {
-            f"{kind}_{name}": own for kind, rows in kinds.items() for name, own in zip(self.outputs, rows, strict=True)
-        }
-        if self.kind == "multinomial":
-            columns["prediction"] = pa.array(self.outputs).take(logits.argmax(axis=0))
-        return columns
+        columns = self._by_output("logit", logits) | self._by_output("probability", probabilities)
+        if self.kind == "multilabel":
+            return columns | self._by_output("prediction", passes)
+        return columns | {"prediction": pa.array(self.outputs).take(logits.argmax(axis=0))}
+
+    def _by_output(self, name: str, values: Array) -> dict[str, Array | pa.Array]:
+        return {f"{name}_{output}": own for output, own in zip(self.outputs, values, strict=True)}

@@ -13,9 +13,10 @@ from clickrank.training.objective import mean_loss
 
 # Penalties lie on one grid, so that a warm start and a cold one choose alike.
 _STEPS_PER_DECADE = 2
-_FIRST_PRIOR_PRECISION = 300.0
+_FIRST_PRIOR_PRECISION = 100.0
 _WEAKEST_PRIOR_PRECISION = 1e-4
-_CONSTANT_L2 = 1e9
+_STRONGEST_L2 = 10.0
+CONSTANT_L2 = 1e9
 _WORTHWHILE_GAIN = 1e-4
 _COLUMN_ROUNDS = 4
 _COLUMN_GAIN = 5e-4
@@ -36,29 +37,24 @@ class Selection:
         self.path: list[dict[str, float | bool]] = []
 
     def among(self, candidates: list[float]) -> Fit:
-        best = None
-        for l2 in sorted(candidates, reverse=True):
-            trial = self._try(Strength(l2))
-            best = trial if best is None or trial.loss < best.loss else best
-        assert best
-        return best.fit
+        trials = (self._try(Strength(l2)) for l2 in sorted(candidates, reverse=True))
+        return min(trials, key=lambda trial: trial.loss).fit
 
     def auto(self, constant: Array, near: float | None) -> Fit:
         """Walks the grid from a strong penalty, or from `near`, for as long as the validation loss falls."""
         constant_loss = mean_loss(self._validation, self._fitter.loss, constant)
-        first = round(
-            _STEPS_PER_DECADE * np.log10(near if near and near < 1e3 else _FIRST_PRIOR_PRECISION / self._rows)
-        )
+        first = _step_of(near if near and near < _STRONGEST_L2 else _FIRST_PRIOR_PRECISION / self._rows)
+        weaker = range(first - 1, _step_of(_WEAKEST_PRIOR_PRECISION / self._rows), -1)
+        stronger = range(first + 1, _step_of(_STRONGEST_L2))
         best = start = self._try(_on_grid(first))
-        weakest = int(_STEPS_PER_DECADE * np.log10(_WEAKEST_PRIOR_PRECISION / self._rows))
         if start.loss < constant_loss:
-            best = self._walk(start, range(first - 1, weakest, -1), constant_loss)
+            best = self._walk(start, weaker, constant_loss)
         if best is start:
             self._fitter.solver.point = start.fit.point
-            best = self._walk(start, range(first + 1, 2 * _STEPS_PER_DECADE), constant_loss)
+            best = self._walk(start, stronger, constant_loss)
         if best.loss > constant_loss:
             self._fitter.solver.point = self._fitter.objective.at(constant)
-            return self._try(Strength(_CONSTANT_L2)).fit
+            return self._try(Strength(CONSTANT_L2)).fit
         return (self._by_column(best) if self._fitter.settings.per_column else best).fit
 
     def _walk(self, best: Trial, steps: range, constant_loss: float) -> Trial:
@@ -91,6 +87,10 @@ class Selection:
         self.path.append({"l2": strength.l2, "per_column": bool(strength.own), "validation_loss": loss})
         report(f"l2 {strength.l2:.3g}{' by column' * bool(strength.own)}: validation loss {loss:.6f}")
         return Trial(fit, loss)
+
+
+def _step_of(l2: float) -> int:
+    return round(_STEPS_PER_DECADE * np.log10(l2))
 
 
 def _on_grid(step: int) -> Strength:

@@ -10,6 +10,7 @@ from clickrank.training.fitting import Fit, Fitter
 
 _EXACT_SLOTS = 1000
 _EXACT_PRODUCTS = 2e9
+_CHEAP_PASS_VALUES = 5e6
 
 
 def standard_errors(fitter: Fitter, fit: Fit, weight: float) -> tuple[Array, bool]:
@@ -18,21 +19,32 @@ def standard_errors(fitter: Fitter, fit: Fit, weight: float) -> tuple[Array, boo
     `weight` is the total of the row weights, which count as repeated rows. The approximate errors
     take the other weights as known, so they are too small for features that go together.
     """
-    weights, counts = fit.solution.weights, fitter.layout.counts
+    settings, weights, counts = fitter.settings, fit.solution.weights, fitter.layout.counts
     l2 = fit.strength.penalty(fitter.layout, 0.0).l2
-    slots = np.flatnonzero(counts)
+    is_dropped = (weights == 0) & bool(settings.l1)
+    is_dropped[:, 0] = False
+    slots = np.flatnonzero((counts > 0) & ~is_dropped.all(axis=0))
     products = counts.sum() ** 2 / counts[0] / 2
-    is_exact = len(slots) <= _EXACT_SLOTS and products <= _EXACT_PRODUCTS and isinstance(fitter.loss, Logistic)
+    is_small = len(slots) <= _EXACT_SLOTS and products <= _EXACT_PRODUCTS and isinstance(fitter.loss, Logistic)
     variance = np.full(len(counts), np.nan)
-    if is_exact:
+    if is_small:
         variance[slots] = _inverse_diagonal(fitter.objective.exact_hessian(weights, slots) + np.diag(l2[slots]))
     else:
-        solver = fitter.solver
-        curvature = solver.curvature if isinstance(solver, Lbfgs) else fitter.objective.at(weights, True).curvature
-        assert curvature
-        np.divide(1, curvature.diagonal + l2, variance, where=curvature.diagonal > 0)
+        diagonal = _diagonal(fitter, weights)
+        np.divide(1, diagonal + l2, variance, where=diagonal > 0)
     errors = np.tile(np.sqrt(variance / weight), (len(weights), 1))
-    return np.where((weights == 0) & bool(fitter.settings.l1), np.nan, errors), is_exact
+    # Sampling, inverse propensities and the choice that L1 makes all add noise that the curvature does not show.
+    is_plain = settings.negative_rate == 1 and not settings.propensity_clip and not settings.l1
+    return np.where(is_dropped, np.nan, errors), is_small and is_plain
+
+
+def _diagonal(fitter: Fitter, weights: Array) -> Array:
+    """On large data, the solver's own from a few steps before the optimum spares a pass."""
+    if isinstance(fitter.solver, Lbfgs) and fitter.layout.counts.sum() > _CHEAP_PASS_VALUES:
+        return fitter.solver.curvature.diagonal
+    curvature = fitter.objective.at(weights, curvature=True).curvature
+    assert curvature
+    return curvature.diagonal
 
 
 def _inverse_diagonal(hessian: Array) -> Array:

@@ -1,6 +1,7 @@
 """`explain`: odds ratios and importances, and for given rows each feature's share of the logit."""
 
 from collections.abc import Sequence
+from itertools import accumulate
 from typing import Any
 
 from clickrank.log.dataset import scan
@@ -58,9 +59,8 @@ def _write_shares(applier: Applier, input: str, output: str, keep: Sequence[str]
             write_part(folder, piece.number, with_columns(scoring.kept_columns(piece, scored.rows), columns))
             return scored.sums
 
-        return applier.account(task.ready, scan(task.ready.engine, task.ready.data.pieces, write)) | {
-            "path": str(Location.of(output))
-        }
+        sums = scan(task.ready.engine, task.ready.data.pieces, write)
+        return applier.account(task.ready, sums) | {"path": str(Location.of(output))}
 
 
 def _first_shares(applier: Applier, input: str, number: int) -> list[dict[str, Any]]:
@@ -71,17 +71,10 @@ def _first_shares(applier: Applier, input: str, number: int) -> list[dict[str, A
             f"Only the first {MAX_PRINTED_ROWS:,} of {data.rows:,} rows are explained here. "
             "Give --output for all of them.",
         )
-    # Pieces are never empty, so this many hold enough rows.
-    pieces = [
-        piece
-        for place, piece in enumerate(data.pieces[:MAX_PRINTED_ROWS])
-        if sum(one.rows for one in data.pieces[:place]) < MAX_PRINTED_ROWS
-    ]
-    ready, explained, first_row = (
-        applier.prepare(applier.fixed(data.with_pieces(pieces), False), applier.model.columns),
-        [],
-        0,
-    )
+    first_rows = accumulate((piece.rows for piece in data.pieces), initial=0)
+    pieces = [piece for piece, first in zip(data.pieces, first_rows, strict=False) if first < MAX_PRINTED_ROWS]
+    ready = applier.prepare(applier.fixed(data.with_pieces(pieces), False), applier.model.columns)
+    explained, first_row = list[dict[str, Any]](), 0
     for piece in ready.data.pieces:
         rows, sums = GoodRows(ready.reader, None).read(piece, applier.model.columns)
         applier.account(ready, sums)
@@ -93,8 +86,8 @@ def _first_shares(applier: Applier, input: str, number: int) -> list[dict[str, A
                 "row": int(first_row + position),
                 "logit": float(logits[number, at]),
                 "probability": float(probabilities[at]),
+                "shares": {name: float(share[at]) for name, share in shares.items()},
             }
-            | {"shares": {name: float(share[at]) for name, share in shares.items()}}
             for at, position in enumerate(rows.positions)
         ]
         first_row += piece.rows
