@@ -47,24 +47,34 @@ def total_loss(blocks: Iterable[Block], loss: Loss, weights: Array) -> Array:
     return sums
 
 
-def half_hessian(
-    blocks: Iterable[Block], loss: Loss, weights: Array, places: Array, stride: int
-) -> tuple[Array, float]:
-    """H, where H + Hᵀ is the Hessian over every `stride`th row; and the weight of those rows.
+@dataclass(frozen=True)
+class HessianSums:
+    half: Array
+    """With its transpose added, the Hessian's block."""
+    weight: float
+    outside: Array
+    """Of the entries that are not in the block: the sum of their squares, and of each row's total, squared."""
 
-    `places` gives each slot's row in H, or -1. The bias is at place 0.
-    """
-    half = np.zeros((places.max() + 1,) * 2)
-    weight = 0.0
+    def __add__(self, other: "HessianSums") -> "HessianSums":
+        return HessianSums(self.half + other.half, self.weight + other.weight, self.outside + other.outside)
+
+
+def hessian_sums(blocks: Iterable[Block], loss: Loss, weights: Array, slots: Array, stride: int) -> HessianSums:
+    """Over every `stride`th row, for some slots, of which the bias is the first."""
+    places = np.full(weights.shape[1], -1, np.int32)
+    places[slots] = np.arange(len(slots))
+    half, weight, outside = np.zeros((len(slots), len(slots))), 0.0, np.zeros(2)
     for whole in blocks:
         block = whole.take(np.arange(0, len(whole), stride)) if stride > 1 else whole
         bias = np.arange(len(block)), np.zeros(len(block), np.int64), np.ones(len(block))
         entries = [bias, *(matrix.entries() for matrix in block.matrices)]
-        rows, slots, values = map(np.concatenate, zip(*entries, strict=True))
-        curvature = _weighted(loss.curvature(block.logits(weights)), block)
-        kernels.add_half_gram(rows, places[slots], values, curvature, half)
+        rows, columns, values = map(np.concatenate, zip(*entries, strict=True))
+        own = places[columns]
+        kernels.add_half_gram(rows, own, values, _weighted(loss.curvature(block.logits(weights)), block), half)
+        rare = np.abs(values) * (own < 0)
+        outside += rare @ rare, np.sum(np.bincount(rows, rare) ** 2)
         weight += weight_of(block)
-    return half, weight
+    return HessianSums(half, weight, outside)
 
 
 def weight_of(block: Block) -> float:

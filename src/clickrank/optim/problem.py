@@ -19,10 +19,12 @@ class Curvature:
 
     diagonal: Array
     block: Array
-    places: Array
-    """Each slot's row of the block, or -1. Slots that share a row move together in it."""
-    noise: float
-    """The curvature that the rows left out of the block's sample could hide in any direction."""
+    slots: Array
+    """Those of the block."""
+    crowding: float
+    """How many of the other slots a row has, among the rows that have any. 0 if the block holds them all."""
+    noise: Array
+    """For each of the block's slots, the curvature that the rows left out of its sample could hide."""
 
 
 @dataclass(frozen=True)

@@ -77,7 +77,7 @@ class Fitter:
         save: Callable[[Start], None],
     ) -> None:
         self.layout, self.loss, self.settings, self._save = layout, loss, settings, save
-        self.objective = Objective(data, loss, layout.counts, layout.features)
+        self.objective = Objective(data, loss, layout.counts)
         self.tolerance = settings.tolerance or default_tolerance(data.rows)
         self._steps, self._counted = start.steps, 0
         self.solver: Solver

@@ -18,9 +18,9 @@ from clickrank.training.encoded import Encoded
 _DIRECT_BYTES = 2**27
 _SHARD_BYTES = 2**23
 _HESSIAN_PARTITIONS = 4
-_HESSIAN_ROWS_PER_SLOT = 50
-_HESSIAN_PRODUCTS = 2e8
-_LARGEST_BLOCK = 4000
+_HESSIAN_ROWS_PER_SLOT = 25
+_HESSIAN_PRODUCTS = 2e7
+_BLOCK_SCALE, _SMALLEST_BLOCK, _LARGEST_BLOCK = 4.5, 1000, 4000
 
 
 @dataclass(frozen=True)
@@ -37,38 +37,35 @@ class _Part:
 class _Sample:
     """Which rows the Hessian's block is taken from."""
 
-    places: Array
+    slots: Array
     stride: int
     partitions: frozenset[int]
 
 
 class Objective:
-    def __init__(self, data: Encoded, loss: Loss, counts: Array, groups: Array) -> None:
-        """`counts` says how many rows have each slot, and `groups` which feature it belongs to."""
-        self._data, self._loss, self.passes = data, loss, 0
+    def __init__(self, data: Encoded, loss: Loss, counts: Array, groups: Array | None = None) -> None:
+        """`counts` says how many rows have each slot. The bias, which all have, comes first."""
+        self._data, self._loss, self._counts, self.passes = data, loss, counts, 0
         per_row = counts.sum() / counts[0]
-        size = int(np.clip(4 * np.cbrt(per_row * data.rows), 1000, _LARGEST_BLOCK))
-        self._places = block_places(counts, groups, size)
-        self._sample_rows = max(_HESSIAN_ROWS_PER_SLOT * size, 2 * _HESSIAN_PRODUCTS / per_row**2 / 8)
+        # The block's cost grows with the cube of its size, and a pass's with the number of entries.
+        size = int(np.clip(_BLOCK_SCALE * np.cbrt(per_row * data.rows), _SMALLEST_BLOCK, _LARGEST_BLOCK))
+        self._slots = _most_frequent(counts, size)
+        self._sample_rows = max(_HESSIAN_ROWS_PER_SLOT * len(self._slots), _HESSIAN_PRODUCTS / per_row**2)
 
     def at(self, weights: Array, curvature: bool = False) -> Point:
-        sample = self._sample(self._places, self._sample_rows) if curvature else None
-        return self._sweep(weights, sample)
+        return self._sweep(weights, self._sample() if curvature else None)
 
     def exact_hessian(self, weights: Array, slots: Array) -> Array:
         """Over every row, for a few slots."""
-        places = np.full(weights.shape[1], -1, np.int32)
-        places[slots] = np.arange(len(slots))
-        every = frozenset(range(len(self._data.partitions)))
-        curvature = self._sweep(weights, _Sample(places, 1, every)).curvature
+        curvature = self._sweep(weights, _Sample(slots, 1, frozenset(range(len(self._data.partitions))))).curvature
         assert curvature
         return curvature.block
 
-    def _sample(self, places: Array, rows: float) -> _Sample:
+    def _sample(self) -> _Sample:
         count = len(self._data.partitions)
         chosen = frozenset(np.linspace(0, count - 1, min(count, _HESSIAN_PARTITIONS)).astype(int).tolist())
         # An odd stride does not fall in step with slots or labels that alternate.
-        return _Sample(places, int(self._data.rows * len(chosen) / count / rows) | 1, chosen)
+        return _Sample(self._slots, int(self._data.rows * len(chosen) / count / self._sample_rows) | 1, chosen)
 
     def _sweep(self, weights: Array, sample: _Sample | None) -> Point:
         self.passes += 1
@@ -81,11 +78,13 @@ class Objective:
         loss = totals[0].loss / totals[0].weight
         if sample is None:
             return Point(weights, loss, means)
-        half, weight = results[0][1]
-        block = half + half.T
-        block /= weight
-        noise = means[-1, 0] / self._data.rows * (totals[0].weight / weight - 1)
-        return Point(weights, loss, means[:-1], Curvature(means[-1], block, sample.places, max(noise, 0.0)))
+        hessian: sums.HessianSums = results[0][1]
+        block = hessian.half + hessian.half.T
+        block /= max(hessian.weight, 1e-300)
+        left_out = max(totals[0].weight / hessian.weight - 1, 0.0) if hessian.weight else self._data.rows
+        crowding = hessian.outside[1] / hessian.outside[0] if hessian.outside[0] else 0.0
+        noise = left_out * means[-1, sample.slots] / np.maximum(self._counts[sample.slots], 1)
+        return Point(weights, loss, means[:-1], Curvature(means[-1], block, sample.slots, crowding, noise))
 
 
 def mean_loss(data: Encoded, loss: Loss, weights: Array) -> float:
@@ -96,18 +95,11 @@ def mean_loss(data: Encoded, loss: Loss, weights: Array) -> float:
     return float(total / weight)
 
 
-def block_places(counts: Array, groups: Array, size: int) -> Array:
-    """The most frequent slots get a row each. The others share one by feature and order of magnitude."""
-    places = np.full(len(counts), -1, np.int32)
-    used = np.flatnonzero(counts)
-    if len(used) > size:
-        order = np.argpartition(-counts[used[1:]], size - 1) + 1
-        used, rare = np.sort(used[[0, *order[: size - 1]]]), used[order[size - 1 :]]
-        bands = groups[rare] * 16 + np.log2(counts[rare]).astype(int) // 4
-        numbers = np.cumsum(np.bincount(bands) > 0) - 1
-        places[rare] = np.where(numbers[bands] < size // 4, size + numbers[bands], -1)
-    places[used] = np.arange(len(used))
-    return places
+def _most_frequent(counts: Array, size: int) -> Array:
+    used = np.flatnonzero(counts[1:]) + 1
+    if len(used) >= size:
+        used = np.sort(used[np.argpartition(-counts[used], size - 1)[: size - 1]])
+    return np.concatenate([[0], used])
 
 
 def _shard_bounds(size: int, width: int, partitions: int) -> Array:
@@ -132,7 +124,7 @@ def _sum_partition(
             touched = np.flatnonzero(own.any(axis=0)).astype(np.int32)
         yield shard, _Part(found.loss, found.weight, own if touched is None else own[:, touched], touched)
     if sample and items.number in sample.partitions:
-        yield 0, sums.half_hessian(blocks(items), loss, weights, sample.places, sample.stride)
+        yield 0, sums.hessian_sums(blocks(items), loss, weights, sample.slots, sample.stride)
 
 
 def _add_shard(bounds: Array, shard: int, received: list[Any]) -> tuple[_Part, Any]:
@@ -142,5 +134,5 @@ def _add_shard(bounds: Array, shard: int, received: list[Any]) -> tuple[_Part, A
     for part in parts:
         total[:, slice(None) if part.touched is None else part.touched] += part.sums
     hessians = [part for part in received if not isinstance(part, _Part)]
-    hessian = [sum(terms[1:], terms[0]) for terms in zip(*hessians, strict=True)]
+    hessian = sum(hessians[1:], hessians[0]) if hessians else None
     return _Part(sum(part.loss for part in parts), sum(part.weight for part in parts), total, None), hessian
