@@ -1,0 +1,46 @@
+# Each target makes the environment that it needs, from pinned versions. SPARK=3.5 takes the older Spark.
+SPARK ?= 4.1
+PYTHON ?= python3
+VENV := .venv$(if $(filter 4.1,$(SPARK)),,-spark-$(SPARK))
+UV := $(VENV)/bin/uv
+INSTALL := $(UV) pip install --quiet --compile-bytecode --python $(VENV) --override requirements/spark-$(SPARK).txt
+COMPILE := $(UV) pip compile --quiet pyproject.toml --group dev --universal --python-version 3.11 --no-header --no-annotate
+RUN := PATH="$(CURDIR)/$(VENV)/bin:$$PATH" $$(test -d .java && echo JAVA_HOME=$(CURDIR)/.java/lib/jvm)
+.PHONY: demo test test-slow lint bench lock env java
+
+demo: env
+	env $(RUN) clickrank demo
+
+test: env
+	env $(RUN) pytest -n 2 --dist loadfile $(TESTS)
+
+test-slow: env
+	env $(RUN) pytest -m slow $(TESTS)
+
+lint: $(VENV)/installed
+	$(VENV)/bin/ruff check .
+	$(VENV)/bin/ruff format --check .
+	$(VENV)/bin/mypy
+	$(VENV)/bin/lint-imports
+
+bench: env
+	$(INSTALL) -r requirements/bench.txt
+	env $(RUN) python -m bench $(BENCH)
+
+lock: $(UV)
+	$(COMPILE) -o requirements/dev.txt
+	$(COMPILE) --extra bench -c requirements/dev.txt -o requirements/bench.txt
+
+env: $(VENV)/installed java
+
+java: $(UV)
+	@sh requirements/java.sh .java $(VENV)
+
+$(VENV)/installed: $(UV) pyproject.toml requirements/dev.txt requirements/spark-$(SPARK).txt
+	$(INSTALL) -r requirements/dev.txt -e .
+	touch $@
+
+$(UV):
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: make PYTHON=python3.11")'
+	$(PYTHON) -m venv $(VENV)
+	$(VENV)/bin/pip install --quiet uv==0.14.0
