@@ -1,50 +1,12 @@
 """Each command's summary, for a person."""
 
-import re
-from collections.abc import Iterable, Sequence
 from typing import Any
 
-from rich import box
-from rich.console import Console
-from rich.table import Table
-from rich.text import Text
+from clickrank.cli.terminal import say, table
+from clickrank.display import POLICY_NAMES, describe_fit, metric_rows, ranking_names
 
 Summary = dict[str, Any]
-_METRICS = {
-    "log_loss": "log loss",
-    "normalized_entropy": "normalized entropy",
-    "auc": "AUC",
-    "pr_auc": "PR-AUC",
-}
-_METRICS |= {"precision": "precision", "recall": "recall", "accuracy": "accuracy"}
 _SHOWN_ROWS = 5
-
-
-def say(line: str = "") -> None:
-    Console(soft_wrap=True).print(_text(line))
-
-
-def table(header: Sequence[str], rows: Iterable[Sequence[Any]], left: int = 1) -> None:
-    drawn = Table(box=box.SIMPLE_HEAD, pad_edge=False)
-    for place, name in enumerate(header):
-        drawn.add_column(_text(name), justify="left" if place < left else "right", overflow="fold")
-    for row in rows:
-        drawn.add_row(*(_text(_spelled(cell)) for cell in row))
-    console = Console()
-    (console if console.is_terminal else Console(width=200)).print(drawn)
-
-
-def _text(line: str) -> Text:
-    """A log's values are neither markup nor terminal codes."""
-    return Text(re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", "\N{REPLACEMENT CHARACTER}", line))
-
-
-def _spelled(cell: Any) -> str:
-    if isinstance(cell, dict):
-        return f"{cell['value']:.4f} ({cell['low']:.4f} to {cell['high']:.4f})"
-    if isinstance(cell, float):
-        return f"{cell:.4f}" if 1e-3 <= abs(cell) < 1e5 or not cell else f"{cell:.3g}"
-    return "-" if cell is None else f"{cell:,}" if isinstance(cell, int) else str(cell)
 
 
 def findings(summary: Summary) -> None:
@@ -67,30 +29,15 @@ def _rows(summary: Summary) -> None:
 def _metrics(parts: dict[str, Summary]) -> None:
     if not (parts := {name: own for name, own in parts.items() if own}):
         return
-    last = list(parts.values())[-1]
-    columns = [*parts.values(), last["constant"]]
-    table(
-        ["", *parts, "constant"],
-        ([name, *(own.get(key) for own in columns)] for key, name in _METRICS.items() if key in last),
-    )
+    *_, last = parts.values()
+    table(["", *parts, "constant"], metric_rows(parts))
     if (ranking := last.get("ranking")) and ranking["lists"]:
-        rankers, k = [name for name in ("model", "popularity") if name in ranking], ranking["k"]
-        names = {"auc": "AUC", "ndcg": f"nDCG@{k}", "map": "MAP", "mrr": "MRR", "recall": f"recall@{k}"}
-        table(
-            [f"{ranking['lists']:,} lists by {ranking['by']}", *rankers],
-            ([name, *(ranking[one][key] for one in rankers)] for key, name in names.items()),
-        )
+        rankers, names = [name for name in ("model", "popularity") if name in ranking], ranking_names(ranking["k"])
+        rows = ([name, *(ranking[one][key] for one in rankers)] for key, name in names.items())
+        table([f"{ranking['lists']:,} lists by {ranking['by']}", *rankers], rows)
     if policy := last.get("off_policy"):
-        names = {
-            "logged": "as logged",
-            "ips": "IPS",
-            "snips": "self-normalized",
-            "doubly_robust": "doubly robust",
-        }
-        table(
-            ["click rate", f"from {policy['effective_sample_size']:,.0f} effective rows"],
-            ([name, policy[key]] for key, name in names.items()),
-        )
+        rows = ([name, policy[key]] for key, name in POLICY_NAMES.items())
+        table(["click rate", f"from {policy['effective_sample_size']:,.0f} effective rows"], rows)
 
 
 def checked(summary: Summary) -> None:
@@ -103,13 +50,9 @@ def checked(summary: Summary) -> None:
 
 
 def trained(summary: Summary) -> None:
-    fit = summary["fit"]
     say(f"{summary['status'].capitalize()}: run {summary['run']}, in {summary['seconds']['total']:.1f} s")
     _rows(summary)
-    say(
-        f"Fit: {fit['features']:,} weights, l2 {fit['l2']:.3g}, {fit['passes']} passes on {fit['engine']}, "
-        f"{fit['stop']}"
-    )
+    say(f"Fit: {describe_fit(summary['fit'])}")
     _metrics(summary["metrics"])
     findings(summary)
     say(f"Report: {summary['path']}/report.html")
@@ -156,6 +99,24 @@ def explained(summary: Summary) -> None:
     if "path" in summary:
         say(f"Each row's shares: {summary['path']}")
     findings(summary)
+
+
+def compared(summary: Summary) -> None:
+    say("Sample: " + ", ".join(f"{count:,} {part} rows" for part, count in summary["sample"].items()))
+    keys = ("log_loss", "auc", "pr_auc")
+    table(
+        ["test, ± 95%", "log loss", "AUC", "PR-AUC", "seconds"],
+        (
+            [one["name"], *(_give_or_take(one["intervals"][key]) for key in keys), f"{one['seconds']:.1f}"]
+            for one in summary["models"]
+        ),
+    )
+    say(summary["verdict"])
+    findings(summary)
+
+
+def _give_or_take(interval: dict[str, float] | None) -> str | None:
+    return f"{interval['value']:.4f} ±{(interval['high'] - interval['low']) / 2:.3f}" if interval else None
 
 
 def runs(summary: Summary) -> None:

@@ -1,46 +1,65 @@
-"""Draws progress on stderr: a bar with an estimate on a terminal, and plain lines elsewhere."""
+"""Draws on the terminal: text and tables on stdout, and progress on stderr."""
 
 import logging
+import re
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from typing import Any
 
+from rich import box
 from rich.console import Console
-from rich.progress import (
-    BarColumn,
-    Progress,
-    SpinnerColumn,
-    TextColumn,
-    TimeElapsedColumn,
-    TimeRemainingColumn,
-)
+from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn, TimeElapsedColumn, TimeRemainingColumn
+from rich.table import Column, Table
+from rich.text import Text
 
 from clickrank.progress import logger
 
-_LINE_SECONDS = 1.0
-_FIRST_LINES = 25
+_LINE_SECONDS = 2.0
+_FILE_WIDTH = 200
+
+
+def say(line: str) -> None:
+    Console(soft_wrap=True).print(_text(line))
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[Any]], left: int = 1) -> None:
+    """The first `left` columns hold text, and the others numbers."""
+    drawn = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
+    for place, name in enumerate(header):
+        drawn.add_column(_text(name), justify="left" if place < left else "right", overflow="fold")
+    for row in rows:
+        drawn.add_row(*(_text(_spelled(cell)) for cell in row))
+    Console(width=None if sys.stdout.isatty() else _FILE_WIDTH).print(drawn)
+
+
+@contextmanager
+def progress_on_stderr(verbose: bool = False) -> Iterator[None]:
+    """A bar with an estimate on a terminal, and plain lines elsewhere. `verbose` gives a line for every step."""
+    with ExitStack() as stack:
+        handler: logging.Handler = _Lines(0.0 if verbose else _LINE_SECONDS)
+        if sys.stderr.isatty() and not verbose:
+            handler = _Bar(stack.enter_context(_bar()))
+        logger.setLevel(logging.INFO)
+        logger.addHandler(handler)
+        stack.callback(logger.removeHandler, handler)
+        yield
 
 
 class _Lines(logging.Handler):
-    """Every stage and its first steps, then a step a second."""
+    """A line for every stage, and for its steps at most one in so many seconds."""
 
-    def __init__(self) -> None:
+    def __init__(self, seconds: float) -> None:
         super().__init__()
-        self._began = self._last = time.monotonic()
-        self._steps = 0
+        self._seconds, self._began, self._last = seconds, time.monotonic(), time.monotonic()
 
     def emit(self, record: logging.LogRecord) -> None:
         now, is_stage = time.monotonic(), hasattr(record, "stage")
-        self._steps = 0 if is_stage else self._steps + 1
-        if self._steps <= _FIRST_LINES or now - self._last >= _LINE_SECONDS:
+        if is_stage or now - self._last >= self._seconds:
             done = getattr(record, "done", None)
-            share = f" ({done:.0%})" if done else ""
-            print(
-                f"[{now - self._began:6.1f}s] {'' if is_stage else '  '}{record.getMessage()}{share}",
-                file=sys.stderr,
-                flush=True,
-            )
+            step = ("" if is_stage else "  ") + _printable(record.getMessage()) + (f" ({done:.0%})" if done else "")
+            print(f"[{now - self._began:6.1f}s] {step}", file=sys.stderr, flush=True)
             self._last = now
 
 
@@ -50,38 +69,36 @@ class _Bar(logging.Handler):
         self._progress, self._task, self._stage = progress, progress.add_task("Starting", total=None), ""
 
     def emit(self, record: logging.LogRecord) -> None:
-        done = getattr(record, "done", None)
+        message, done = _printable(record.getMessage()), getattr(record, "done", None)
         if hasattr(record, "stage"):
-            self._stage = record.getMessage()
             self._progress.remove_task(self._task)
-            self._task = self._progress.add_task(self._stage, total=None)
+            self._stage, self._task = message, self._progress.add_task(message, total=None)
         elif done is not None:
+            # A bar that reaches its end stops its clock, although the stage may have more fits to make.
             self._progress.update(
-                self._task,
-                description=f"{self._stage}: {record.getMessage()}",
-                total=1.0,
-                completed=min(done, 0.999),
+                self._task, description=f"{self._stage}: {message}", total=1.0, completed=min(done, 0.999)
             )
 
 
-@contextmanager
-def progress_on_stderr() -> Iterator[None]:
-    with ExitStack() as stack:
-        handler: logging.Handler = _Lines()
-        if sys.stderr.isatty():
-            columns = (
-                SpinnerColumn(),
-                TextColumn("{task.description}", markup=False),
-                BarColumn(20),
-                TimeElapsedColumn(),
-                TimeRemainingColumn(),
-            )
-            handler = _Bar(
-                stack.enter_context(
-                    Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False)
-                )
-            )
-        logger.setLevel(logging.INFO)
-        logger.addHandler(handler)
-        stack.callback(logger.removeHandler, handler)
-        yield
+def _bar() -> Progress:
+    # The words come last and are the part that gives way, so that the rest stands still and fits.
+    words = TextColumn("{task.description}", markup=False, table_column=Column(no_wrap=True, ratio=1))
+    columns = SpinnerColumn(), BarColumn(12), TimeElapsedColumn(), TimeRemainingColumn(), words
+    return Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False, expand=True)
+
+
+def _printable(line: str) -> str:
+    return re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", "\N{REPLACEMENT CHARACTER}", line)
+
+
+def _text(line: str) -> Text:
+    """A log's values are neither markup nor terminal codes."""
+    return Text(_printable(line))
+
+
+def _spelled(cell: Any) -> str:
+    if isinstance(cell, dict):
+        return f"{cell['value']:.4f} ({cell['low']:.4f} to {cell['high']:.4f})"
+    if isinstance(cell, float):
+        return f"{cell:.4f}" if 1e-3 <= abs(cell) < 1e5 or not cell else f"{cell:.3g}"
+    return "-" if cell is None else f"{cell:,}" if isinstance(cell, int) else str(cell)

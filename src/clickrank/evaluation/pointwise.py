@@ -11,10 +11,9 @@ import pyarrow as pa
 from clickrank import cells
 from clickrank.arrays import Array
 from clickrank.engine import Engine, Shared
-from clickrank.features.feature import KeyedFeature
-from clickrank.features.keyed import Category
+from clickrank.evaluation.breakdown import harm_sums, slice_sums
 from clickrank.glm.losses import Softmax, log_loss, logit
-from clickrank.glm.matrices import Matrix, OneHot, logits_of
+from clickrank.glm.matrices import logits_of
 from clickrank.log.dataset import scan
 from clickrank.log.names import unique
 from clickrank.log.pieces import Piece
@@ -26,8 +25,6 @@ from clickrank.metrics.means import Mean
 from clickrank.model.scorer import Scorer
 
 SLICE_SUMS = ("weight", "clicks", "predicted", "loss")
-_SLICED_FEATURES = 6
-_SLICE_VALUES = 33
 
 
 @dataclass(frozen=True)
@@ -92,6 +89,12 @@ class Evaluation:
     @property
     def unseen(self) -> dict[str, float]:
         return unseen_shares(self.scorer, self.sums["unseen"])
+
+    @property
+    def harm(self) -> dict[str, float]:
+        """By feature: how much lower the first output's loss is without it, on a few rows of each piece."""
+        changes = self.sums["harm"] / self.sums["loss"].sums[0]
+        return {one.name: float(change) for one, change in zip(self.scorer.encoder.features, changes, strict=True)}
 
     def metrics(self) -> dict[str, Any]:
         scorer, loss = self.scorer, self.sums["loss"].value
@@ -180,7 +183,8 @@ def _evaluate_piece(shared: Shared[Scorer], request: Request, piece: Piece) -> d
             for output, threshold in enumerate(scorer.thresholds)
         },
         "days": Daily(by_day.days, {name: by_day.sum(values) for name, values in amounts.items()}),
-        "slices": _slices(scorer, matrices, request.identities, amounts),
+        "slices": slice_sums(scorer, matrices, request.identities, amounts),
+        "harm": harm_sums(scorer, matrices, yes_or_no(scorer, raw, rows.labels)[0][0], clicks[0], weights),
     }
     if scorer.kind == "multinomial":
         pairs = rows.labels[0].astype(np.int64) * len(logits) + logits.argmax(axis=0)
@@ -201,21 +205,3 @@ def _against(rival: Rival, piece: Piece, rows: Rows, losses: Array, weights: Arr
     both = problems.codes[rows.positions] == 0
     logits = scorer.calibrated(scorer.logits(theirs.table.take(rows.positions[both])))
     return Mean.of(losses[both] - row_losses(scorer, logits, rows.labels[:, both]), weights[both])
-
-
-def _slices(
-    scorer: Scorer, matrices: list[Matrix], identities: Sequence[str], amounts: dict[str, Array]
-) -> dict[Any, Array]:
-    """Sums by the values of a few small features (under their numbers), and by new or known (under a column)."""
-    groups: dict[Any, tuple[Array, int]] = {}
-    for number, vocabulary in scorer.encoder.vocabularies.items():
-        feature, matrix = scorer.encoder.features[number], matrices[number]
-        if isinstance(matrix, OneHot) and isinstance(feature, KeyedFeature) and len(feature.factors) == 1:
-            if isinstance(feature.factors[0], Category) and feature.columns[0] in identities:
-                groups[feature.columns[0]] = matrix.codes[0] > 0, 2
-            elif 2 <= len(vocabulary.keys) <= _SLICE_VALUES and len(groups) < _SLICED_FEATURES:
-                groups[number] = matrix.codes[0], len(vocabulary.keys) + 1
-    return {
-        name: np.stack([np.bincount(codes, own, size) for own in amounts.values()])
-        for name, (codes, size) in groups.items()
-    }

@@ -1,11 +1,5 @@
-"""A run's `report.html`."""
+"""A run's `report.html`: one file that loads nothing."""
 
-from html import escape
-from typing import Any
+from clickrank.report.page import render_report
 
-
-def render_report(manifest: dict[str, Any], details: dict[str, Any]) -> str:
-    findings = "".join(f"<li>{escape(finding['message'])}</li>" for finding in manifest["findings"])
-    return (
-        f"<!doctype html><meta charset='utf-8'><h1>Run {manifest['run']}: {manifest['status']}</h1><ul>{findings}</ul>"
-    )
+__all__ = ["render_report"]

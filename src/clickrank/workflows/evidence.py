@@ -3,11 +3,13 @@
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from clickrank.evaluation.pointwise import SLICE_SUMS, Evaluation
 from clickrank.model.explanation import importances, odds_ratios
 from clickrank.store.runs import Run
+from clickrank.workflows.fitting import Fitted
 from clickrank.workflows.learning import Learned
 
 _STRONGEST = 20
@@ -19,7 +21,7 @@ def details_of(learned: Learned, test: Evaluation | None, current: Run | None) -
     details = {
         "path": first.paths[0],
         "convergence": {"train": first.fits[0].trace} | ({"refit": final.fits[0].trace} if final is not first else {}),
-        "train_loss": float(np.mean([fit.point.loss for fit in final.fits])),
+        "train_loss": train_loss(final),
         "odds_ratios": odds_ratios(model.scorer, model.terms, model.std_errors, 0, _STRONGEST),
         "importance": importances(model.scorer, model.terms, 0),
         "current": current
@@ -39,7 +41,11 @@ def details_of(learned: Learned, test: Evaluation | None, current: Run | None) -
     return details
 
 
-def slices_of(evaluation: Evaluation, terms: Any) -> list[dict[str, Any]]:
+def train_loss(fitted: Fitted) -> float:
+    return float(np.mean([fit.point.loss for fit in fitted.fits]))
+
+
+def slices_of(evaluation: Evaluation, terms: pa.Table) -> list[dict[str, Any]]:
     slices = []
     for key, sums in evaluation.sums["slices"].items():
         if isinstance(key, str):
