@@ -3,8 +3,12 @@
 import re
 from typing import Any
 
-_SECRET_NAME = r"secret|password|passwd|token|credential|(?:access|account|private|api)[._-]?key|\bsas\b|\bsig\b"
-_USER_INFO = re.compile(r"(?<=://)[^/\s:@]+:(?!\d+/)[^\s@]+@")
+_SECRET_NAME = (
+    r"secret|password|passwd|token|credential|(?:access|account|private|api)[._-]?key|\bsas\b|\bsig(?:nature)?\b"
+)
+_USER_AND_PASSWORD = r"(?<=://)[^/\s:@]*:(?!\d+/)[^\s@]+@(?:[^/\s@]*@)*"
+_TOKEN_AS_USER = r"(?:(?<=https://)|(?<=http://))[^/\s:@]+@"
+_USER_INFO = re.compile(f"{_USER_AND_PASSWORD}|{_TOKEN_AS_USER}")
 _ASSIGNMENT = re.compile(rf"((?:{_SECRET_NAME})[\w.-]*=)[^&\s]+", re.IGNORECASE)
 
 
@@ -14,16 +18,20 @@ def redact(text: str) -> str:
 
 def redact_settings(settings: dict[str, Any]) -> dict[str, Any]:
     """A config as it may be stored: no credentials in URIs, and no secret Spark settings."""
-    spark = {
-        name: "***" if re.search(_SECRET_NAME, name, re.IGNORECASE) else value
-        for name, value in settings["spark"].items()
-    }
-    return _redact_strings({**settings, "spark": spark})
+    spark = {name: _redact_spark_setting(name, value) for name, value in settings["spark"].items()}
+    return _redact_uris(settings) | {"spark": spark}
 
 
-def _redact_strings(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _redact_strings(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_redact_strings(item) for item in value]
+def _redact_spark_setting(name: str, value: Any) -> Any:
+    if re.search(_SECRET_NAME, name, re.IGNORECASE):
+        return "***"
     return redact(value) if isinstance(value, str) else value
+
+
+def _redact_uris(value: Any) -> Any:
+    """Other text stays as it is: the label `tokens=1` is no secret, and differs from `tokens=2`."""
+    if isinstance(value, dict):
+        return {key: _redact_uris(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_redact_uris(item) for item in value]
+    return redact(value) if isinstance(value, str) and "://" in value else value

@@ -57,7 +57,13 @@ class Location:
         return not self.prefix
 
     def info(self) -> fs.FileInfo:
-        return self.filesystem.get_file_info(self.path)
+        try:
+            return self.filesystem.get_file_info(self.path)
+        except OSError as error:
+            if self.is_local:
+                raise
+            advice = "Check that the store is up, and its endpoint, region and credentials."
+            raise OSError(redact(f"Cannot reach {self} ({error}). {advice}")) from None
 
     def exists(self) -> bool:
         return self.info().type != fs.FileType.NotFound
@@ -119,6 +125,7 @@ class Location:
                 return os.rename(self.path, target.path)
         for child in sorted(self.children(), key=lambda child: child.name == last):
             if child.name == last:
+                target.sync()
                 (target / last).write_bytes(child.read_bytes())
             else:
                 child.copy(target / child.name)
@@ -140,20 +147,23 @@ class Location:
         with self.filesystem.open_input_stream(self.path, compression=None) as stream:
             return stream.read()
 
-    def write_bytes(self, content: bytes | pa.Buffer) -> None:
-        """Readers see the old content or the new, never a part."""
+    def write_bytes(self, content: bytes | pa.Buffer, durable: bool = False) -> None:
+        """Readers see the old content or the new, never a part. If `durable`, that holds after a power cut too."""
         self.parent.make_folder()
-        # An object appears whole when its upload ends; a file has to be renamed into place.
-        uploads = self.filesystem.type_name in ("s3", "gcs")
-        draft = self if uploads else self.parent / f".{self.name}.{uuid.uuid4().hex}"
+        if self.filesystem.type_name in ("s3", "gcs"):  # An object appears whole, when its upload ends.
+            return self._write(content)
+        draft = self.parent / f".{self.name}.{uuid.uuid4().hex}"
         try:
-            with self.filesystem.open_output_stream(draft.path, compression=None) as stream:
-                stream.write(content)
-            if not uploads:
-                draft.move(self)
+            draft._write(content)
+            if durable:
+                draft.sync()
+            return draft.move(self)
         finally:
-            if not uploads:
-                draft.delete()
+            draft.delete()
+
+    def _write(self, content: bytes | pa.Buffer) -> None:
+        with self.filesystem.open_output_stream(self.path, compression=None) as stream:
+            stream.write(content)
 
     def sync(self) -> None:
         """Make local files outlast a power cut."""
@@ -165,7 +175,8 @@ class Location:
         return json.loads(self.read_bytes())
 
     def write_json(self, content: Any) -> None:
-        self.write_bytes(json.dumps(content, indent=1, ensure_ascii=False, allow_nan=False).encode() + b"\n")
+        text = json.dumps(content, indent=1, ensure_ascii=False, allow_nan=False)
+        self.write_bytes(f"{text}\n".encode(), durable=True)
 
     def open_parquet(self, **options: Any) -> pq.ParquetFile:
         return pq.ParquetFile(self.path, filesystem=self.filesystem, **options)

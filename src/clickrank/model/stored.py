@@ -1,9 +1,12 @@
 """A model's folder. Weights are stored per unit of the original column, and nothing is a pickle."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, FiniteFloat, ValidationError
 
 from clickrank.arrays import Array
 from clickrank.errors import DataError
@@ -35,8 +38,8 @@ class _Description(BaseModel):
     format_version: int
     kind: Kind
     outputs: tuple[str, ...]
-    bias: float | list[float]
-    threshold: float | list[float]
+    bias: FiniteFloat | list[FiniteFloat]
+    threshold: FiniteFloat | list[FiniteFloat]
     rates: tuple[float, ...]
     calibration: Calibration | None
     preparation: Preparation
@@ -87,47 +90,66 @@ def save_model(model: Model, folder: Location) -> None:
 
 def load_model(folder: Location) -> Model:
     description = _read_description(folder / "model.json")
-    file, outputs, size = folder / "weights.parquet", len(description.outputs), description.encoder.terms
+    file = folder / "weights.parquet"
     table = _read_table(file)
     try:
-        terms = numbered_terms(description.encoder.features, table.slice(0, size))
-        weights = table["weight"].to_numpy().reshape(outputs, size)
-        if terms["feature"].null_count or not np.isfinite(weights).all() or (np.diff(terms["feature"]) < 0).any():
-            raise ValueError("its rows are not those that model.json describes")
-    except (KeyError, ValueError) as error:
+        terms = numbered_terms(description.encoder.features, table.slice(0, description.encoder.terms))
+        scorer, std_errors = _scorer(description, terms, table)
+    except (IndexError, KeyError, TypeError, ValueError, pa.ArrowException) as error:
         raise _damaged(file, error) from None
+    exposure = None
+    if description.exposure:
+        exposure = Exposure(items=_read_table(folder / "items.parquet"), **dict(description.exposure))
+    history = _history(folder / "history", len(description.preparation.history.keys))
+    return Model(scorer, terms, description.preparation, description.training, std_errors, history, exposure)
+
+
+def _scorer(description: _Description, terms: pa.Table, table: pa.Table) -> tuple[Scorer, Array | None]:
+    """With its standard errors. Both are brought back from the original units to the standardized ones."""
+    shape = len(description.outputs), description.encoder.terms
+    weights = table["weight"].to_numpy().reshape(shape)
+    if terms["feature"].null_count or not np.isfinite(weights).all() or (np.diff(terms["feature"]) < 0).any():
+        raise ValueError("its rows are not those that model.json describes")
     encoder = Encoder(description.encoder.features, terms, description.encoder.rows)
     scale, center = encoder.units()
     by_slot = _by_slot(encoder, weights)
     by_slot[:, 0] = np.array(description.bias) + by_slot @ center
     std_errors = None
     if "std_error" in table.column_names:
-        std_errors = (
-            _by_slot(encoder, pc.fill_null(table["std_error"], np.nan).to_numpy().reshape(outputs, size)) * scale
-        )
-    thresholds = tuple(np.atleast_1d(description.threshold).tolist())
+        std_errors = _by_slot(encoder, pc.fill_null(table["std_error"], np.nan).to_numpy().reshape(shape)) * scale
     scorer = Scorer(
         encoder,
         by_slot * scale,
         description.kind,
         description.outputs,
         description.rates,
-        thresholds,
+        tuple(np.atleast_1d(description.threshold).tolist()),
         description.calibration,
     )
-    history = folder / "history" if description.preparation.history.keys else None
-    exposure = None
-    if description.exposure:
-        exposure = Exposure(items=_read_table(folder / "items.parquet"), **dict(description.exposure))
-    if history and not history.files():
-        raise _damaged(history, FileNotFoundError())
-    return Model(scorer, terms, description.preparation, description.training, std_errors, history, exposure)
+    return scorer, std_errors
+
+
+def _history(folder: Location, keys: int) -> Location | None:
+    """The sums are read only when rows are scored, which is too late to find one missing or cut short."""
+    for sums in (folder / str(key) for key in range(keys)):
+        if not (files := sums.files()):
+            raise _damaged(sums, FileNotFoundError())
+        for file, _ in files:
+            with _reading(file):
+                file.open_parquet().close()
+    return folder if keys else None
 
 
 def _read_table(file: Location) -> pa.Table:
+    with _reading(file):
+        return file.read_table()
+
+
+@contextmanager
+def _reading(file: Location) -> Iterator[None]:
     try:
         with reading(str(file)):
-            return file.read_table()
+            yield
     except (DataError, FileNotFoundError) as error:
         raise _damaged(file, error.__context__ or error) from None
 

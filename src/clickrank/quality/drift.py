@@ -20,6 +20,7 @@ from clickrank.quality.checks import Check, Measurement
 _COMMONEST = 16
 _SAMPLE_ROWS = 20_000
 _ENOUGH_ROWS = 200
+_ORDINARY_MARGIN = 1.5
 
 
 def drift_checks(
@@ -47,24 +48,15 @@ def drift_checks(
         by_code = trained[encoder.starts[number] : encoder.starts[number + 1]]
         expected = _capped(np.arange(len(by_code)), by_code) / encoder.rows
         shares = {day: found / found.sum() for day, found in by_day.items() if found.sum() >= _ENOUGH_ROWS}
-        # New values are counted with the rare ones: their share has a check of its own.
-        distances = {
-            day: np.abs(share[1:-1] - expected[1:-1]).sum() / 2 + abs(share[1:-1].sum() - expected[1:-1].sum()) / 2
-            for day, share in shares.items()
-        }
+        distances = {day: _distance(share, expected) for day, share in shares.items()}
         ordinary = max((distance for day, distance in distances.items() if day < first_new_day), default=1.0)
         usual = model.training.unseen.get(name, 1.0)
-        for day in (day for day in sorted(shares) if day >= first_new_day):
-            when, share = date_of(day).isoformat(), shares[day][0]
-            unseen.append(Measurement(share - usual, partial(_unseen_message, name, when, share, usual), when, name))
-            moved.append(
-                Measurement(
-                    distances[day] - 1.5 * ordinary,
-                    partial(_moved_message, name, when, distances[day], ordinary),
-                    when,
-                    name,
-                )
-            )
+        for day in sorted(day for day in shares if day >= first_new_day):
+            when, new_share, distance = date_of(day).isoformat(), shares[day][0], distances[day]
+            message = partial(_unseen_message, name, when, new_share, usual)
+            unseen.append(Measurement(new_share - usual, message, when, name))
+            message = partial(_moved_message, name, when, distance, ordinary)
+            moved.append(Measurement(distance - _ORDINARY_MARGIN * ordinary, message, when, name))
     return [
         Check("unseen_share", unseen, at_most=0.35, stops=False),
         Check("distribution", moved, at_most=0.2, stops=False),
@@ -91,9 +83,15 @@ def _capped(codes: Array, weights: Array | None = None) -> Array:
     return np.bincount(np.minimum(codes.astype(np.int64), _COMMONEST + 1), weights, _COMMONEST + 2)
 
 
+def _distance(shares: Array, expected: Array) -> float:
+    """The total variation. New values count as rare ones here, since their share has a check of its own."""
+    common = (shares - expected)[1:-1]
+    return float(np.abs(common).sum() + abs(common.sum())) / 2
+
+
 def _unseen_message(name: str, day: str, share: float, usual: float) -> str:
     return (
-        f"On {day}, {share:.0%} of the values of {name!r} are new to the current model; on its own test rows "
+        f"On {day}, {share:.0%} of the values of {name!r} are new to the current model; on its validation rows "
         f"{usual:.0%} were. Check whether they are now spelled differently."
     )
 

@@ -13,7 +13,7 @@ from great_expectations.data_context.types.base import (
 )
 from great_expectations.expectations.core import ExpectColumnValuesToBeBetween
 
-from clickrank.quality.checks import Check, Failure
+from clickrank.quality.checks import Check, Failure, Measurement
 
 _SHOWN_PER_CHECK = 5
 
@@ -33,43 +33,43 @@ def validate(checks: Sequence[Check], accepted: Collection[str]) -> tuple[list[d
     """Each check's result, and the failures. `accepted` days, columns and codes stop nothing."""
     # A check on values passes when there are none, so it would only pretend.
     checks = [check for check in checks if check.measurements]
+    outliers = _out_of_bounds(checks)
+    results, failures = [], []
+    for check in checks:
+        failed = [check.measurements[place] for place in outliers[check.code]]
+        failures += _failures(check, failed, set(accepted))
+        counts = {"measured": len(check.measurements), "failed": len(failed)}
+        results.append({"check": check.code, **counts, "success": not failed})
+    return results, failures
+
+
+def _out_of_bounds(checks: Sequence[Check]) -> dict[str, list[int]]:
+    """For each check, the places of the measurements that fail it."""
     table = pd.DataFrame(
         {check.code: pd.Series([one.value for one in check.measurements], dtype=float) for check in checks}
     )
-    context = quiet_context()
-    asset = context.data_sources.add_pandas("profile").add_dataframe_asset("measurements")
+    asset = quiet_context().data_sources.add_pandas("profile").add_dataframe_asset("measurements")
     batch = asset.add_batch_definition_whole_dataframe("all").get_batch({"dataframe": table})
     expectations = [
         ExpectColumnValuesToBeBetween(column=check.code, min_value=check.at_least, max_value=check.at_most)
         for check in checks
     ]
     outcome = batch.validate(gx.ExpectationSuite("clickrank", expectations), result_format="COMPLETE")
-    outliers = {
+    return {
         result.expectation_config.kwargs["column"]: result.result["unexpected_index_list"] for result in outcome.results
     }
-    results, failures = [], []
-    for check in checks:
-        failed = [check.measurements[place] for place in outliers[check.code]]
-        stopping = [
-            one
-            for one in failed
-            if check.stops and not (check.can_be_accepted and {check.code, one.day, one.column} & set(accepted))
-        ]
-        for one in (stopping or failed)[:_SHOWN_PER_CHECK]:
-            way_out = f' If that is as it should be, add "{one.day or one.column}" to `checks.accept`.'
-            failures.append(
-                Failure(
-                    check.code,
-                    one.message() + way_out * bool(stopping and check.can_be_accepted),
-                    bool(stopping),
-                )
-            )
-        results.append(
-            {
-                "check": check.code,
-                "measured": len(check.measurements),
-                "failed": len(failed),
-                "success": not failed,
-            }
-        )
-    return results, failures
+
+
+def _failures(check: Check, failed: list[Measurement], accepted: set[str]) -> list[Failure]:
+    """Those that stop the run, or else those that are only reported."""
+
+    def stops(one: Measurement) -> bool:
+        return check.stops and not (check.can_be_accepted and accepted & {check.code, one.day, one.column})
+
+    def message(one: Measurement) -> str:
+        if stops(one) and check.can_be_accepted:
+            return f'{one.message()} If that is as it should be, add "{one.day or one.column}" to `checks.accept`.'
+        return one.message()
+
+    shown = [one for one in failed if stops(one)] or failed
+    return [Failure(check.code, message(one), stops(one)) for one in shown[:_SHOWN_PER_CHECK]]

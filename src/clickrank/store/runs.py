@@ -19,6 +19,7 @@ from clickrank.storage import Location
 
 MANIFEST = "manifest.json"
 _RUN_ID = re.compile(r"\d{8}T\d{9}Z-[0-9a-f]{4}")
+_REMEMBERED = 1000
 _ABANDONED = timedelta(days=7)
 
 
@@ -41,15 +42,19 @@ class Run:
 
     @cached_property
     def model(self) -> Model:
-        if not (self.folder / "model").exists():
-            raise ConfigError(
-                f"The run {self.id} has no model: it was {self.manifest['status']}. See `clickrank runs`.",
-                "run",
-            )
+        if not (self.folder / "model").exists() and self.manifest.get("status") == "refused":
+            raise ConfigError(f"The run {self.id} has no model: it was refused. See `clickrank runs`.", "run")
         return load_model(self.folder / "model")
 
-    def daily(self) -> Daily:
-        return Daily.from_json((self.folder / "details.json").read_json()["days"])
+    def daily(self) -> Daily | None:
+        """The sums of the days that it read. Without them the checks have fewer peers, and nothing else is lost."""
+        with suppress(FileNotFoundError, KeyError, TypeError, ValueError):
+            return Daily.from_json((self.folder / "details.json").read_json()["days"])
+        return None
+
+    def delete(self) -> None:
+        (self.folder / MANIFEST).delete()  # First, so that a run half deleted does not look finished.
+        self.folder.delete()
 
 
 class Store:
@@ -57,6 +62,7 @@ class Store:
         self.folder = Location.of(output)
         self._runs, self._pointer = self.folder / "runs", self.folder / "current.json"
         self._former = self.folder / "former.json"
+        self.checkpoints = self.folder / "_checkpoints"
 
     def current_id(self) -> str | None:
         if not self._pointer.exists():
@@ -73,10 +79,9 @@ class Store:
         """For training, which must be able to replace a damaged model, but not one from a newer version."""
         try:
             run = self.current()
-            return run if run and run.model and run.daily() else None
-        except (ClickrankError, KeyError, OSError, ValueError) as error:
-            is_outage = isinstance(error, OSError) and not isinstance(error, FileNotFoundError)
-            if is_outage or getattr(error, "code", None) == "format_version":
+            return run if run and run.model else None
+        except ClickrankError as error:
+            if error.code == "format_version":
                 raise
             note("damaged_model", f"The current model was left out of the checks and the gate. {error}")
             return None
@@ -103,24 +108,30 @@ class Store:
         readable = []
         for run in self.runs():
             with suppress(DataError):
-                readable += [run] if "status" in run.manifest else []
+                if "status" in run.manifest:
+                    readable.append(run)
         return readable
 
     def former_ids(self) -> list[str]:
         """The runs that have been current, in the order in which they ceased to be."""
-        return _read_object(self._former, "Delete it.")["runs"] if self._former.exists() else []
+        return _read_object(self._former, "Delete it.").get("runs", []) if self._former.exists() else []
 
     def place_of(self, run_id: str) -> Location:
         return self._runs / run_id
 
     def add(self, draft: Location, run_id: str) -> Run:
-        draft.move_folder(self._runs / run_id, last=MANIFEST)
-        return Run(self._runs / run_id)
+        run = Run(self.place_of(run_id))
+        try:
+            draft.move_folder(run.folder, last=MANIFEST)
+        except OSError:
+            run.delete()
+            raise
+        return run
 
     def point_to(self, run: Run) -> None:
         """Call it with the lock held."""
         if (outgoing := self.pointed_at()) not in (None, run.id):
-            self._former.write_json({"runs": [*self.former_ids(), outgoing][-1000:]})
+            self._former.write_json({"runs": [*self.former_ids(), outgoing][-_REMEMBERED:]})
         self._pointer.write_json({"run": run.id})
 
     def pointed_at(self) -> str | None:
@@ -131,29 +142,32 @@ class Store:
             return None
 
     def rollback(self, run_id: str | None) -> Run:
-        """By default, to the newest run that was current and is older than the current one."""
+        """By default, to the run that the current one replaced."""
         with self.lock():
-            if run_id is None:
-                current, former = self.run().id, set(self.former_ids())
-                run_id = max((run.id for run in self.runs() if run.id in former and run.id < current), default=None)
-                if run_id is None:
-                    raise ConfigError(f"No earlier run of {self.folder} was ever current. See `clickrank runs`.", "run")
+            if run_id is None and (run_id := self._predecessor(self.run().id)) is None:
+                raise ConfigError(f"No earlier run of {self.folder} was ever current. See `clickrank runs`.", "run")
             run = self.run(run_id)
             run.model  # noqa: B018 - only a model that loads may become current.
             self.point_to(run)
         return run
 
+    def _predecessor(self, run_id: str) -> str | None:
+        """Of the older runs, the last to have been current. So one that was rolled back from is not returned to."""
+        older = {run.id for run in self.runs() if run.id < run_id}
+        return next((former for former in reversed(self.former_ids()) if former in older), None)
+
     def prune(self, keep: int, now: datetime) -> None:
         """Call it with the lock held."""
         current, finished = self.pointed_at(), [run.id for run in self.runs()]
-        before = [run for run in self.former_ids() if run != current]
-        older = [run for run in before if current and run < current]
-        spared = {current, *before[-1:], max(older, default=None), *finished[-keep:]}
-        for folder in self._run_folders():
-            is_abandoned = folder.name < new_run_id(now - _ABANDONED)
-            if folder.name not in spared and (folder.name in finished or is_abandoned):
-                (folder / MANIFEST).delete()  # First, so that a run half deleted does not look finished.
-                folder.delete()
+        before = [former for former in self.former_ids() if former != current]
+        spared = {current, *before[-1:], current and self._predecessor(current), *finished[-keep:]}
+        for run in map(Run, self._run_folders()):
+            is_abandoned = run.id < new_run_id(now - _ABANDONED)
+            if run.id not in spared and (run.id in finished or is_abandoned):
+                run.delete()
+        for file, info in self.checkpoints.files():
+            if info.mtime and info.mtime < now - _ABANDONED:
+                file.parent.delete()
 
     @contextmanager
     def lock(self) -> Iterator[None]:

@@ -57,7 +57,8 @@ class Checkpoint:
         if time.monotonic() - self._saved >= self._every:
             facts = {"l2": repr(start.l2), "steps": str(start.steps)}
             table = pa.table({"weight": start.weights.ravel()}, metadata=facts)
-            self._file.write_table(table, use_dictionary=False, compression="none")
+            with suppress(FileNotFoundError):  # A run of the same inputs has just finished, and cleared the folder.
+                self._file.write_table(table, use_dictionary=False, compression="none")
             self._saved = time.monotonic()
 
     def load(self, shape: tuple[int, ...]) -> Start | None:

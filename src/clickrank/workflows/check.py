@@ -12,11 +12,14 @@ from clickrank.errors import DataError
 from clickrank.log.pieces import Piece
 from clickrank.log.profile import describe_bad_rows
 from clickrank.log.repeats import copy_shares
-from clickrank.log.splits import INSIDE
+from clickrank.log.splits import INSIDE, Part
 from clickrank.log.times import DAY_MICROS, local_days
+from clickrank.model.model import Model
 from clickrank.quality import daily, whole
 from clickrank.quality.checks import Check, Failure
+from clickrank.quality.days import Days
 from clickrank.quality.drift import drift_checks
+from clickrank.quality.volume import volume_checks
 from clickrank.storage import Location
 from clickrank.store.runs import Run, Store
 from clickrank.sums import add_up
@@ -24,13 +27,16 @@ from clickrank.workflows.intake import Inputs, Intake, find_inputs, take_in
 from clickrank.workflows.job import Job
 from clickrank.workflows.prepared_frame import prepared_frame
 
+_DRIFT_BASELINE_DAYS = 7
+_MILDER_FORMS = {"volume": {"missing_day", "duplicated_day"}, "null_drift": {"null_share"}}
+"""A warning that would only repeat one of these failures is left out."""
+
 
 def check(job: Job, as_of: str | None = None, write_suite: str | None = None) -> dict[str, Any]:
     summary: dict[str, Any] = {"status": "checked"}
     try:
-        intake = checked_log(
-            job, find_inputs(job, as_of), Store(job.config.output).usable_current(job.note), None, summary
-        )
+        current = Store(job.config.output).usable_current(job.note)
+        intake = checked_log(job, find_inputs(job, as_of), current, None, summary)
     except DataError as error:
         error.summary = {**summary, "status": error.status}
         raise
@@ -60,8 +66,8 @@ def checked_log(
 
         summary["checks"], failures = validate(checks, job.config.checks.accept)
         if not any(failure.code == "bad_rows" for failure in failures):
-            _refuse_empty_windows(job, intake)
-        if suite:
+            failures = _empty_windows(job, intake) + failures
+        if suite and intake.profile.good[Part.TRAIN]:
             from clickrank.quality.suite import run_suite
 
             results, own = run_suite(suite, prepared_frame(job, intake))
@@ -72,69 +78,80 @@ def checked_log(
 
 
 def _checks(job: Job, intake: Intake, current: Run | None) -> list[Check]:
-    profile, timeline, config = intake.profile, intake.windows.timeline, job.config
+    profile, config = intake.profile, job.config
     checks = [
         whole.bad_rows_check(profile, config.checks.max_bad_rows),
         whole.labels_check(profile, config.log.label),
         whole.filled_check(profile),
     ]
-    if timeline is None:
+    days = _days(intake, current)
+    if days is None or not days.is_steady:
         return checks
+    features = list(profile.nulls)
+
+    def copy_shares_on(wanted: Sequence[int]) -> dict[int, float]:
+        return copy_shares(intake.engine, _pieces_on(intake, wanted), intake.reader, features)
+
+    return [
+        *checks,
+        *volume_checks(days, copy_shares_on),
+        *daily.null_checks(days),
+        daily.range_check(days),
+        daily.click_rate_check(days, stops=current is not None),
+        *(_drift_checks(intake, current.model, features, int(days.numbers[-1])) if current else []),
+    ]
+
+
+def _days(intake: Intake, current: Run | None) -> Days | None:
+    if (timeline := intake.windows.timeline) is None:
+        return None
     start, *_, end = intake.windows.period.starts
     start = max(start, spans.to_micros(timeline.first))
     before, first, last, after = local_days(np.array([start - 1, start, end - 1, end]), timeline.timezone).tolist()
     if first > last:
-        return checks
-    # The log's own first and last days may be cut short, as may those that a boundary runs through.
-    has_begun = before < first and first > min(timeline.days)
-    has_ended = after > last and (last != max(timeline.days) or current is not None)
-    days = daily.Days.of(
-        profile.daily,
-        current.daily() if current else None,
-        range(first, last + 1),
-        range(first + (not has_begun), last + has_ended),
-    )
-    if not days.is_steady:
-        return checks
-
-    def pieces_on(wanted: Sequence[int]) -> list[Piece]:
-        spans_of_days = [((day - 1) * DAY_MICROS, (day + 2) * DAY_MICROS) for day in wanted]
-        return [piece for piece in profile.pieces if any(timeline.overlaps(piece, *span) for span in spans_of_days)]
-
-    features = list(profile.nulls)
-    checks += daily.volume_checks(
-        days, lambda wanted: copy_shares(intake.engine, pieces_on(wanted), intake.reader, features)
-    )
-    checks += [
-        daily.null_check(days),
-        daily.range_check(days),
-        daily.click_rate_check(days, stops=current is not None),
-    ]
-    if current and (trained_end := current.model.training.end) is not None and trained_end < end:
-        new = int(local_days(np.array([trained_end]), timeline.timezone)[0])
-        checks += drift_checks(
-            intake.engine, pieces_on(range(new - 7, last + 1)), intake.reader, current.model, features, new
-        )
-    return checks
+        return None
+    # The log's own first day may be cut short, as may one that a boundary runs through.
+    is_first_cut, is_last_cut = before == first or first == min(timeline.days), after == last
+    whole_days = range(first + is_first_cut, last + 1 - is_last_cut)
+    return Days.of(intake.profile.daily, current.daily() if current else None, range(first, last + 1), whole_days)
 
 
-def _refuse_empty_windows(job: Job, intake: Intake) -> None:
+def _drift_checks(intake: Intake, current: Model, features: list[str], last_day: int) -> list[Check]:
+    timeline, end, trained_until = intake.windows.timeline, intake.windows.end, current.training.end
+    if timeline is None or end is None or trained_until is None or trained_until >= end:
+        return []
+    first_new_day = int(local_days(np.array([trained_until]), timeline.timezone)[0])
+    pieces = _pieces_on(intake, range(first_new_day - _DRIFT_BASELINE_DAYS, last_day + 1))
+    return drift_checks(intake.engine, pieces, intake.reader, current, features, first_new_day)
+
+
+def _pieces_on(intake: Intake, days: Sequence[int]) -> list[Piece]:
+    timeline = intake.windows.timeline
+    assert timeline
+    # A day on either side covers any time zone.
+    periods = [((day - 1) * DAY_MICROS, (day + 2) * DAY_MICROS) for day in days]
+    return [piece for piece in intake.profile.pieces if any(timeline.overlaps(piece, *period) for period in periods)]
+
+
+def _empty_windows(job: Job, intake: Intake) -> list[Failure]:
+    """The first, as the others are likely to have the same cause."""
     sizes = [True, job.config.split.size("validation"), job.config.split.size("test")]
-    for part, is_wanted in zip(INSIDE, sizes, strict=True):
-        if is_wanted and not intake.profile.weight[part]:
-            raise intake.windows.refuse_empty(part, intake.opened.name)
+    empty = [part for part, size in zip(INSIDE, sizes, strict=True) if size and not intake.profile.weight[part]]
+    errors = [intake.windows.refuse_empty(part, intake.opened.name) for part in empty[:1]]
+    return [Failure(error.code, str(error), stops=True) for error in errors]
 
 
 def _conclude(job: Job, intake: Intake, failures: list[Failure]) -> None:
     profile = intake.profile
     stopping = [failure for failure in failures if failure.stops]
-    if profile.quarantined and not any(failure.code == "bad_rows" for failure in stopping):
+    stopped_by = {failure.code for failure in stopping}
+    if profile.quarantined and "bad_rows" not in stopped_by:
         job.note(
             "quarantined",
             f"{profile.quarantined:,} bad rows were set aside: {describe_bad_rows(add_up(profile.bad.values()))}.",
         )
     for failure in failures:
-        if not (failure.code == "volume" and stopping):
+        if stopped_by.isdisjoint(_MILDER_FORMS.get(failure.code, ())):
             job.note(failure.code, failure.message)
     if stopping:
         raise DataError("\n".join(failure.message for failure in stopping), stopping[0].code)

@@ -25,74 +25,79 @@ _LIBRARIES = ("great-expectations", "numba", "numpy", "pyarrow")
 class Draft:
     """A run in the making. It is built in the work folder, and appears among the runs only once it is whole."""
 
-    def __init__(self, job: Job, store: Store, inputs: Inputs) -> None:
+    def __init__(self, job: Job, store: Store, inputs: Inputs, replaces: str | None) -> None:
         self._job, self._store, self._began = job, store, datetime.now(UTC)
-        self.id, self.folder, self.replaces = new_run_id(self._began), job.folder("run"), store.pointed_at()
+        self.id, self.folder = new_run_id(self._began), job.folder("run")
+        self.replaces = replaces
         self.summary: dict[str, Any] = {}
         self._files = [identity(job, found) for found in (inputs.log, *inputs.sides)]
         self._as_of = inputs.as_of and inputs.as_of.isoformat()
         self._settings = redact_settings(job.config.model_dump(mode="json"))
-        suite = job.config.checks.suite and Location.of(job.config.checks.suite)
-        # The boundaries follow from the rest, so a rerun can be recognized without reading a row.
-        facts = [
-            clickrank.__version__,
-            {name: own for name, own in self._settings.items() if name not in _NO_BEARING},
-            self._as_of,
-            self._files,
-        ]
-        facts.append(suite.read_bytes().hex() if suite and suite.info().is_file else None)
-        self.fingerprint = (
-            hashlib.sha256(json.dumps(facts, sort_keys=True).encode()).hexdigest()[:32] if all(self._files) else None
-        )
+        self.fingerprint = self._fingerprint()
 
     @property
     def checkpoints(self) -> Location | None:
-        return self._store.folder / "_checkpoints" / self.fingerprint if self.fingerprint else None
+        return self._store.checkpoints / self.fingerprint if self.fingerprint else None
 
     def twin(self) -> Run | None:
         """A finished run of the same inputs and config whose verdict still stands."""
+        if self.fingerprint is None:
+            return None
         current, former = self._store.pointed_at(), self._store.former_ids()
-        for run in reversed(self._store.readable_runs()) if self.fingerprint else ():
-            if run.manifest.get("fingerprint") == self.fingerprint:
-                status = run.manifest["status"]
-                # One that says "published" but was never current was cut off just before the pointer moved.
-                if run.id in (current, *former) or (status == "rejected" and run.manifest["replaces"] == current):
-                    return run
+        twins = [run for run in self._store.readable_runs() if run.manifest.get("fingerprint") == self.fingerprint]
+        for run in reversed(twins):
+            # Its status is not enough: one that says "published" may have been cut off before the pointer moved.
+            was_current = run.id in (current, *former)
+            if was_current or (run.manifest["status"] == "rejected" and run.manifest["replaces"] == current):
+                return run
         return None
 
     def finish(self, status: str) -> dict[str, Any]:
         """Stores the run, and makes it current if it is "published" and the pointer has not moved."""
-        store = self._store
-        with self._job.clock.stage("publish", "Writing the run"), store.lock():
-            if status == "published" and (moved := store.pointed_at()) != self.replaces:
-                status = "unchanged" if self.twin() else "failed"
-                self._job.note(
-                    "superseded",
-                    f"Run {moved} became current while this one trained, so this one was not published. "
-                    + "Run again, to be compared with it." * (status == "failed"),
-                )
-            details = self.summary.pop("details", {})
-            summary = {
-                "status": status,
-                "run": self.id,
-                "path": str(store.place_of(self.id)),
-                **self.summary,
-                **self._job.summary(),
-            }
-            if status == "unchanged":
-                return summary | {"run": moved, "path": str(store.place_of(str(moved)))}
-            manifest = summary | self._provenance()
-            (self.folder / "details.json").write_json(details)
-            (self.folder / "report.html").write_bytes(render_report(manifest, details).encode())
-            (self.folder / MANIFEST).write_json(manifest)
-            run = store.add(self.folder, self.id)
+        details = self.summary.pop("details", {})
+        with self._job.clock.stage("publish", "Writing the run"), self._store.lock():
+            if status == "published" and (winner := self._store.pointed_at()) != self.replaces:
+                news = f"Run {winner} became current while this one trained, so this one was not published."
+                if (twin := self.twin()) and twin.id == winner:
+                    self._job.note("superseded", f"{news} It had the same inputs.")
+                    return self._summary("unchanged", twin.id)
+                self._job.note("superseded", f"{news} Run again, to be compared with it.")
+                status = "failed"
+            summary = self._summary(status, self.id)
+            run = self._store_run(summary | self._provenance(), details)
             if status == "published":
-                store.point_to(run)
-            store.prune(self._job.config.runs.keep, datetime.now(UTC))
-        if self.checkpoints:
-            self.checkpoints.delete()
-            self.checkpoints.parent.delete_if_empty()
-        return summary | {"seconds": self._job.clock.seconds()}
+                self._store.point_to(run)
+            self._tidy_up()
+        return summary | self._job.summary()
+
+    def _summary(self, status: str, run_id: str) -> dict[str, Any]:
+        path = str(self._store.place_of(run_id))
+        return {"status": status, "run": run_id, "path": path, **self.summary, **self._job.summary()}
+
+    def _store_run(self, manifest: dict[str, Any], details: dict[str, Any]) -> Run:
+        (self.folder / "details.json").write_json(details)
+        (self.folder / "report.html").write_bytes(render_report(manifest, details).encode())
+        (self.folder / MANIFEST).write_json(manifest)
+        return self._store.add(self.folder, self.id)
+
+    def _tidy_up(self) -> None:
+        try:
+            self._store.prune(self._job.config.runs.keep, datetime.now(UTC))
+            if self.checkpoints:
+                self.checkpoints.delete()
+            self._store.checkpoints.delete_if_empty()
+        except OSError as error:  # The verdict is stored by now, and must be reported as it is.
+            self._job.note("not_pruned", f"Old runs could not be deleted, so the next run will try again: {error}")
+
+    def _fingerprint(self) -> str | None:
+        """The split's boundaries follow from these facts, so a rerun is recognized without reading a row."""
+        if not all(self._files):
+            return None
+        settings = {name: own for name, own in self._settings.items() if name not in _NO_BEARING}
+        suite = self._job.config.checks.suite and Location.of(self._job.config.checks.suite)
+        expectations = suite.read_bytes().hex() if suite and suite.info().is_file else None
+        facts = [clickrank.__version__, settings, self._as_of, self._files, expectations]
+        return hashlib.sha256(json.dumps(facts, sort_keys=True).encode()).hexdigest()[:32]
 
     def _provenance(self) -> dict[str, Any]:
         versions = {

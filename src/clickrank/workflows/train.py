@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterable
 from contextlib import ExitStack
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Any
 
@@ -17,7 +17,7 @@ from clickrank.findings import Finding
 from clickrank.log.splits import Part
 from clickrank.model.model import Model
 from clickrank.model.stored import save_model
-from clickrank.store.runs import Run, Store, load
+from clickrank.store.runs import Run, Store
 from clickrank.training.rows import pieces_of
 from clickrank.workflows.applying import Applier
 from clickrank.workflows.check import checked_log
@@ -38,6 +38,7 @@ class Outcome:
     """What `train --json` prints. Its keys are attributes too: `status`, `run`, `path`, `metrics`, ..."""
 
     summary: dict[str, Any]
+    store: Store = field(repr=False)
 
     def __getattr__(self, name: str) -> Any:
         try:
@@ -50,7 +51,7 @@ class Outcome:
 
     @property
     def model(self) -> Model:
-        return load(self.summary["path"])
+        return self.store.run(self.summary["run"]).model
 
 
 def train(
@@ -66,18 +67,21 @@ def train(
     A wrong config raises `ConfigError`, and refused data `DataError`. A rejection is a `status`.
     """
     with Job(config if isinstance(config, Config) else load_config(config, overrides), spark) as job:
-        return Outcome(run_training(job, as_of, force))
+        return Outcome(run_training(job, as_of, force), Store(job.config.output))
 
 
 def run_training(job: Job, as_of: str | datetime | None = None, force: bool = False) -> dict[str, Any]:
     store, track = Store(job.config.output), tracker(job)
     with job.clock.stage("prepare", "Listing the files"):
+        replaces = store.pointed_at()  # Before the model is read, so that no later publish can go unnoticed.
+        current = store.usable_current(job.note)
         inputs = find_inputs(job, as_of)
-        draft = Draft(job, store, inputs)
-    current = store.usable_current(job.note)
-    twin = draft.twin()
-    if twin and (twin.id != draft.replaces or current) and (twin.id == draft.replaces or not force):
-        return _as_before(job, twin, draft.replaces)
+        draft = Draft(job, store, inputs, replaces)
+    if twin := draft.twin():
+        # A current model that is damaged is made again; --force overrules a rejection or a rollback.
+        stands = current is not None if twin.id == draft.replaces else not force
+        if stands:
+            return _as_before(job, store, twin)
     try:
         status = _train(job, inputs, draft, current, force)
     except DataError as error:
@@ -88,15 +92,15 @@ def run_training(job: Job, as_of: str | datetime | None = None, force: bool = Fa
         raise
     summary = track(draft.finish(status))
     if summary["status"] == "failed":
-        superseded = ClickrankError(job.findings[-1].message, "superseded")
+        superseded = ClickrankError(next(one.message for one in job.findings if one.code == "superseded"), "superseded")
         superseded.summary = summary
         raise superseded
     return summary
 
 
-def _as_before(job: Job, twin: Run, current: str | None) -> dict[str, Any]:
+def _as_before(job: Job, store: Store, twin: Run) -> dict[str, Any]:
     """A retry of a rejected run is rejected again: a scheduler must not take it for a success."""
-    is_rejected = twin.manifest["status"] == "rejected" and twin.manifest["replaces"] == current
+    is_rejected = twin.id not in (store.pointed_at(), *store.former_ids())
     for finding in twin.manifest["findings"] if is_rejected else []:
         job.note(**finding)
     summary = {"status": "rejected" if is_rejected else "unchanged", "run": twin.id, "path": str(twin.folder)}
@@ -118,16 +122,17 @@ def _train(job: Job, inputs: Inputs, draft: Draft, current: Run | None, force: b
         "test": {},
     }
     objections = list[Finding]()
+    is_backfill = current is not None and _is_backfill(intake, model, current.model)
     if intake.profile.good[Part.TEST]:
         with job.clock.stage("evaluate", "Evaluating on the test rows"):
-            is_backfill = bool(current and gate.has_seen(current.model.training, model.training))
             test = _test(job, intake, model, None if is_backfill else current)
             pieces = pieces_of(intake.profile.pieces, [Part.TEST])[0]
             summary["metrics"]["test"] = metrics_of(job, test, "test") | ranking_metrics(
                 job, intake.engine, pieces, intake.reader, [Part.TEST], model
             )
             summary["gate"], objections = gate.compare(test)
-            objections += [gate.backfill(current.id)] if current and is_backfill else []
+    if current and is_backfill:
+        objections.append(gate.backfill(current.id))
     if validation:
         model = replace(model, training=replace(model.training, unseen=validation.unseen))
     if model.exposure:
@@ -141,14 +146,19 @@ def _train(job: Job, inputs: Inputs, draft: Draft, current: Run | None, force: b
     return "rejected" if objections and not force else "published"
 
 
+def _is_backfill(intake: Intake, model: Model, current: Model) -> bool:
+    if intake.profile.good[Part.TEST]:
+        return gate.has_seen(current.training, model.training)
+    return gate.is_older(model.training, current.training)
+
+
 def _test(job: Job, intake: Intake, model: Model, current: Run | None) -> Evaluation:
     pieces = pieces_of(intake.profile.pieces, [Part.TEST])[0]
     with ExitStack() as stack:
         rival = None
-        if current and (current.model.scorer.kind, len(current.model.scorer.outputs)) == (
-            model.scorer.kind,
-            len(model.scorer.outputs),
-        ):
+        if current and not _predict_alike(current.model, model):
+            job.note("not_compared", "The current model has other outputs, so only the constant model was the bar.")
+        elif current:
             try:
                 rival = _rival(job, intake, model, current.model, stack)
             except DataError as error:
@@ -164,12 +174,14 @@ def _test(job: Job, intake: Intake, model: Model, current: Run | None) -> Evalua
         )
 
 
+def _predict_alike(one: Model, other: Model) -> bool:
+    return one.scorer.kind == other.scorer.kind and len(one.scorer.outputs) == len(other.scorer.outputs)
+
+
 def _rival(job: Job, intake: Intake, model: Model, current: Model, stack: ExitStack) -> Rival:
     """The current model gets the test rows as its own preparation makes them."""
-    pieces, scorer = (
-        pieces_of(intake.profile.pieces, [Part.TEST])[0],
-        stack.enter_context(intake.engine.share(current.scorer)),
-    )
+    pieces = pieces_of(intake.profile.pieces, [Part.TEST])[0]
+    scorer = stack.enter_context(intake.engine.share(current.scorer))
     is_alike = current.preparation.log == model.preparation.redacted().log and not current.history
     if is_alike and set(current.columns) <= set(intake.columns):
         data, reader = intake.opened.with_pieces(pieces), intake.reader
