@@ -33,6 +33,13 @@ def is_list(kind: pa.DataType) -> bool:
     return pa.types.is_list(kind) or pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind)
 
 
+def may_hold(texts: pa.Array, characters: str) -> bool:
+    """False only if no cell has any of them. One search of the raw bytes is far quicker than one for each cell."""
+    data = texts.buffers()[2]
+    raw = data.to_pybytes() if data else b""
+    return any(character.encode()[-1:] in raw for character in characters)
+
+
 def distinct(column: pa.Array | pa.ChunkedArray) -> tuple[Array, pa.Array]:
     """Each row's code, and the values that the codes stand for. Some may be unused or null."""
     column = whole(column)
@@ -144,6 +151,7 @@ def _parse_numbers(texts: pa.Array) -> Array:
         return texts.cast(pa.float64()).to_numpy(zero_copy_only=False)
     except pa.ArrowInvalid:
         texts = pc.utf8_lower(pc.utf8_trim_whitespace(texts.cast(pa.string()))).fill_null("")
+        texts = pc.replace_substring(texts, "−", "-")
     words = {**dict.fromkeys(NO_NUMBER, np.nan), **_TRUTHS}
     meanings = pa.array(list(words.values())).take(pc.index_in(texts, pa.array(list(words))))
     parsed = pc.if_else(pc.match_substring_regex(texts, NUMBER), texts, None).cast(pa.float64())

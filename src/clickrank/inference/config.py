@@ -16,9 +16,9 @@ from clickrank.inference.joins import joined_columns
 from clickrank.inference.label import Label, find_label, gives_away
 from clickrank.inference.sample import Sample, take_sample
 from clickrank.inference.timing import find_time, split_by_time
-from clickrank.log.dialect import TextOptions
 from clickrank.log.names import ByName
 from clickrank.log.recipe import quoted
+from clickrank.log.text_options import ColumnHints, TextOptions
 from clickrank.storage import Location
 
 _KINDS = {
@@ -46,7 +46,7 @@ class Hints:
 def draft_config(hints: Hints) -> dict[str, Any]:
     source, draft = hints.source, Draft()
     assert source.path
-    sample = take_sample(source.path, source.format, TextOptions.of(source))
+    sample = take_sample(source.path, source.format, TextOptions.of(source, ColumnHints()))
     columns = ByName((name, Column(name, values)) for name, values in sample.columns.items())
     draft.set("", "output", _output(source.path), "a folder beside this file, or a URI")
     _describe_files(draft, source, sample)

@@ -10,11 +10,12 @@ import pyarrow as pa
 from clickrank import cells
 from clickrank.errors import DataError
 from clickrank.log.csv_reader import dialect_of
-from clickrank.log.dialect import Dialect, TextOptions
+from clickrank.log.dialect import Dialect
 from clickrank.log.files import LogFile, find_files, reading
 from clickrank.log.names import INTERNAL, PROBLEM, ByName, folded
 from clickrank.log.pieces import find_columns, nested_fields
 from clickrank.log.staging import tables_of
+from clickrank.log.text_options import TextOptions
 from clickrank.redaction import redact
 
 Item = TypeVar("Item")

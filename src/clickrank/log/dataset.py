@@ -9,9 +9,9 @@ import pyarrow as pa
 from clickrank import cells
 from clickrank.engine import Engine
 from clickrank.errors import DataError
-from clickrank.log.dialect import MAX_COLUMNS
 from clickrank.log.names import INTERNAL, LINE, PROBLEM, ByName
 from clickrank.log.pieces import PIECE_ROWS, Footer, Piece, nested_fields
+from clickrank.log.text_options import refuse_wide
 from clickrank.storage import Location
 from clickrank.sums import total
 
@@ -44,19 +44,20 @@ class Dataset:
         untyped, names = set(), {}
         for origin in origins:
             own = {field.name: field.type for footer in origin.footers for field in footer.schema}
-            own = {**dict.fromkeys(origin.constants, pa.string()), **own}
-            own = {name: own[name] for name in sorted(own, key=origin.constants.__contains__)}
+            own |= {name: pa.string() for name in origin.constants if name not in own}
             names[origin.name] = frozenset(dict(nested_fields(pa.schema(own))))
             for column, kind in own.items():
-                if not column.startswith(INTERNAL):
-                    known = columns.spelling(column)
-                    # Two columns of one file that differ only in case stay apart.
-                    known = known if known == column or known not in own else None
-                    columns[known or column] = _common_type(columns[known] if known else kind, kind)
-                    if origin.is_text or column in origin.constants:
-                        untyped.add(known or column)
-            if len(columns) > MAX_COLUMNS:
-                raise DataError(f"{origin.name} has over {MAX_COLUMNS:,} columns, the limit.", "limit")
+                if column.startswith(INTERNAL):
+                    continue
+                known = columns.spelling(column)
+                if known is None or known in own:  # Two columns of one file that differ only in case stay apart.
+                    known = column
+                before = columns.get(known, kind)
+                columns[known] = _common_type(before, kind)
+                is_mixed = cells.is_text(before) != cells.is_text(kind) and pa.null() not in (before, kind)
+                if origin.is_text or column in origin.constants or is_mixed:
+                    untyped.add(known)
+            refuse_wide(len(columns), origin.name)
             for footer in origin.footers:
                 pieces += _pieces(footer, origin, len(pieces))
         return cls(name, pieces, columns, frozenset(untyped), names)
@@ -106,10 +107,7 @@ def scan(engine: Engine, pieces: Sequence[Piece], measure: Callable[[Piece], dic
 
 def _common_type(one: pa.DataType, other: pa.DataType) -> pa.DataType:
     one, other = cells.value_type(one), cells.value_type(other)
-    if {pa.types.is_floating(kind) for kind in (one, other)} == {True, False} and pa.null() not in (
-        one,
-        other,
-    ):
+    if pa.types.is_floating(one) != pa.types.is_floating(other) and pa.null() not in (one, other):
         return pa.float64() if all(map(pa.types.is_primitive, (one, other))) else pa.string()
     try:
         return pa.unify_schemas([pa.schema({"": one}), pa.schema({"": other})], promote_options="permissive")[0].type

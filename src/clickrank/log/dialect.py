@@ -5,46 +5,20 @@
 
 import csv
 import io
-import re
 from collections import Counter
-from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal
 
-from clickrank.config.schema import Files
 from clickrank.errors import DataError, listing
+from clickrank.log.decimals import find_decimal_mark
 from clickrank.log.names import folded
+from clickrank.log.text_options import MAX_CELL_BYTES, TextOptions, oversized_cell, refuse_wide
 
-MAX_COLUMNS = 10_000
-MAX_CELL_BYTES = 2**20
 _SEPARATORS = ",\t;|"
 _SAMPLE_ROWS = 300
 _TITLE_ROWS = 30
-
-
-@dataclass(frozen=True)
-class TextOptions:
-    """What the config says about text files. None: find out."""
-
-    separator: str | None = None
-    columns: tuple[str, ...] | None = None
-    quoted: bool | None = None
-    decimal: str | None = None
-    encoding: str | None = None
-    expected: frozenset[str] = frozenset()
-    """Folded names that the header may hold."""
-    verbatim: frozenset[str] = frozenset()
-    """Folded names of the columns in which a comma is never a decimal mark."""
-    insist: bool = True
-    """False for a file other than the log, which may be written otherwise."""
-
-    @classmethod
-    def of(
-        cls, source: Files, expected: Iterable[str] = (), verbatim: Iterable[str] = (), insist: bool = True
-    ) -> "TextOptions":
-        columns = tuple(source.columns) if source.columns else None
-        names = frozenset(map(folded, expected)), frozenset(map(folded, verbatim))
-        return cls(source.separator, columns, source.quoted, source.decimal, source.encoding, *names, insist)
+_ONE_COLUMN_EVENNESS = 0.3  # Any file is even as one column, so that reading wins only over ragged ones.
 
 
 @dataclass(frozen=True)
@@ -55,136 +29,133 @@ class Dialect:
     skipped_lines: int
     """The title and the header."""
     padded: bool
-    """Spaces follow the separators."""
+    """Spaces stand beside the separators."""
     decimal: str | None
-    """"," or ".", where the file or the config shows it."""
+    """A comma or a point, where the file or the config shows which."""
 
 
 @dataclass(frozen=True)
 class _Reading:
+    """The first rows that are not blank, as one separator splits them."""
+
     separator: str
     quoted: bool
     rows: list[list[str]]
     ends: list[int]
     """The line on which each row ends."""
+    expected: frozenset[str]
+
+    @cached_property
+    def width(self) -> int:
+        """The commonest number of fields, well below any title."""
+        return Counter(map(len, self.rows[len(self.rows) // 2 :])).most_common(1)[0][0]
+
+    @cached_property
+    def known_names(self) -> list[int]:
+        """How many of the expected names each of the top rows holds."""
+        return [len(self.expected & set(map(folded, row))) for row in self.rows[:_TITLE_ROWS]]
+
+    @cached_property
+    def first_full_row(self) -> int:
+        """It may have one empty cell, for an index with no name."""
+        least = max(self.width - 1, min(self.width, 2))
+        return next((number for number, row in enumerate(self.rows[:_TITLE_ROWS]) if _filled(row) >= least), 0)
 
     @property
-    def width(self) -> int:
-        return Counter(map(len, self.rows[-len(self.rows) // 2 :])).most_common(1)[0][0]
+    def merit(self) -> tuple[int, float, int]:
+        """The right separator finds the names, then gives rows of one width, then gives many columns."""
+        is_even = [len(row) == self.width for row in self.rows[self.first_full_row :]]
+        evenness = round(sum(is_even) / len(is_even), 1) if is_even[0] else 0.0
+        return max(self.known_names), evenness if self.width > 1 else _ONE_COLUMN_EVENNESS, self.width
 
-    def named_row(self, expected: frozenset[str]) -> tuple[int, int]:
-        """The first row that holds the most expected names, and how many."""
-        hits = [len(expected & set(map(folded, row))) for row in self.rows[:_TITLE_ROWS]]
-        return hits.index(max(hits)), max(hits)
-
-    def first_full_row(self, width: int) -> int:
-        least = max(width - 1, min(width, 2))
-        filled = (sum(map(bool, row)) >= least for row in self.rows[:_TITLE_ROWS])
-        return next((number for number, is_full in enumerate(filled) if is_full), 0)
-
-    def merit(self, expected: frozenset[str]) -> tuple[int, float, int]:
-        body = self.rows[self.first_full_row(self.width) :]
-        even = sum(len(row) == self.width for row in body) / len(body) * (len(body[0]) == self.width)
-        return self.named_row(expected)[1], round(even, 1) if self.width > 1 else 0.3, self.width
+    def header(self, given: tuple[str, ...] | None) -> tuple[list[str], int]:
+        """The names, and the number of the first row of data."""
+        most = max(self.known_names)
+        if given and most <= min(len(given), self.width) // 2:
+            widths = [len(row) for row in self.rows[:_TITLE_ROWS]]
+            return list(given), widths.index(self.width) if self.width in widths else 0
+        number = self.known_names.index(most)
+        is_title = 2 * _filled(self.rows[number]) <= self.width
+        if not most or is_title:
+            number = self.first_full_row
+        return self.rows[number], number + 1
 
 
 def find_dialect(head: str, file: str, options: TextOptions) -> Dialect | None:
     """`head` is whole lines from the start of the file. None if they are all blank."""
     separators = options.separator if options.separator and options.insist else (options.separator or "") + _SEPARATORS
-    readings = [reading for separator in separators if (reading := _read(head, file, separator, options.quoted)).rows]
-    if not readings or not head.strip(" \r\n" + separators):
+    if not head.strip().strip(" \r\n" + separators):
         return None
-    expected = options.expected | frozenset(map(folded, options.columns or ()))
-    reading = max(readings, key=lambda reading: reading.merit(expected))
-    header, hits = reading.named_row(expected)
-    if options.columns and hits <= min(len(options.columns), reading.width) // 2:
-        names, first = (
-            list(options.columns),
-            next(
-                (number for number, row in enumerate(reading.rows[:_TITLE_ROWS]) if len(row) == reading.width),
-                0,
-            ),
-        )
-    else:
-        if not hits or 2 * sum(map(bool, reading.rows[header])) <= reading.width:
-            header = reading.first_full_row(reading.width)
-        names, first = reading.rows[header], header + 1
+    expected = options.hints.expected | frozenset(map(folded, options.columns or ()))
+    readings = [_read(head, file, separator, options.quoted, expected) for separator in separators]
+    reading = max((one for one in readings if one.rows), key=lambda one: one.merit, default=None)
+    if reading is None:
+        return None
+    header, first = reading.header(options.columns)
     body = reading.rows[first:]
-    _refuse_misfit(names, body, file)
+    refuse_wide(len(header), file)
+    _refuse_misfit(header, body, file)
+    names = _distinct_names(header, expected, file)
+    whole_rows = [row for row in body if len(row) == len(names)]
+    columns = {name: {row[place].strip() for row in whole_rows} for place, name in enumerate(names)}
     return Dialect(
         reading.separator,
         reading.quoted,
-        _distinct_names(names, expected, file),
-        reading.ends[first - 1] if first else 0,
-        padded=len(names) > 1 and all(name.startswith(" ") for name in names[1:]),
-        decimal=options.decimal or _decimal_mark(reading.separator, names, body, options.verbatim),
+        names,
+        skipped_lines=reading.ends[first - 1] if first else 0,
+        padded=_is_padded(whole_rows),
+        decimal=options.decimal or find_decimal_mark(columns, reading.separator, options.hints, file),
     )
 
 
-def _read(head: str, file: str, separator: str, quoted: bool | None) -> _Reading:
+def _read(head: str, file: str, separator: str, quoted: bool | None, expected: frozenset[str]) -> _Reading:
     # Tab-separated files are often written with no quoting at all, and then a cell may begin with `"`.
-    strict = quoted is None and separator == "\t"
+    doubts_quotes = quoted is None and separator == "\t" and "\t" in head
     quoting: Literal[0, 3] = csv.QUOTE_NONE if quoted is False else csv.QUOTE_MINIMAL
     csv.field_size_limit(max(csv.field_size_limit(), MAX_CELL_BYTES))
-    reader = csv.reader(io.StringIO(head, newline=""), delimiter=separator, quoting=quoting, strict=strict)
+    reader = csv.reader(io.StringIO(head, newline=""), delimiter=separator, quoting=quoting, strict=doubts_quotes)
     rows, ends = list[list[str]](), list[int]()
     try:
         for row in reader:
-            if len(rows) < _SAMPLE_ROWS and any(map(str.strip, row)):
+            if len(rows) < _SAMPLE_ROWS and _filled(row):
                 rows.append(row)
                 ends.append(reader.line_num)
-            elif len(rows) == _SAMPLE_ROWS and not strict:
+            elif len(rows) == _SAMPLE_ROWS and not (doubts_quotes and '"' in head):
                 break
     except csv.Error as error:
         if "field limit" in str(error) and not rows:
             raise oversized_cell(file) from None
-        if strict and "end of data" not in str(error):
-            return _read(head, file, separator, False)
-    return _Reading(separator, quoted is not False, rows, ends)
+        if doubts_quotes and "end of data" not in str(error):
+            return _read(head, file, separator, False, expected)
+    return _Reading(separator, quoted is not False, rows, ends, expected)
 
 
-def oversized_cell(file: str) -> DataError:
-    return DataError(
-        f"{file} has a cell of over {MAX_CELL_BYTES:,} bytes, the limit. Look for a quote that is never closed; "
-        "if quotes mean nothing in this file, set `log.quoted = false`.",
-        "limit",
-    )
+def _filled(row: list[str]) -> int:
+    return sum(bool(cell.strip()) for cell in row)
+
+
+def _is_padded(rows: list[list[str]]) -> bool:
+    """Most rows have spaces beside most of their separators."""
+    padded = [2 * sum(cell != cell.strip() for cell in row) >= len(row) for row in rows]
+    return 2 * sum(padded) > len(padded)
 
 
 def _refuse_misfit(names: list[str], body: list[list[str]], file: str) -> None:
-    if len(names) > MAX_COLUMNS:
-        raise DataError(f"{file} has {len(names):,} columns, and the limit is {MAX_COLUMNS:,}.", "limit")
     misfits = Counter(len(row) for row in body if len(row) != len(names))
     if 2 * misfits.total() > len(body):
         raise DataError(
             f"The rows of {file} have {misfits.most_common(1)[0][0]} fields, and there are {len(names)} names: "
-            f"{listing(names, 8)}. If the first field is an index with no name, add a name to the header; "
-            "otherwise check `log.separator` and `log.columns`.",
+            f"{listing(names, 8)}. If the first field is an index with no name, or each row ends in a separator, "
+            "add a name to the header; otherwise check `log.separator` and `log.columns`.",
             "field_count",
         )
 
 
-def _distinct_names(names: list[str], expected: frozenset[str], file: str) -> list[str]:
+def _distinct_names(header: list[str], expected: frozenset[str], file: str) -> list[str]:
+    """A name that is empty or taken gets its column's number, as in Spark."""
     distinct: dict[str, None] = {}
-    for place, name in enumerate(map(str.strip, names)):
+    for place, name in enumerate(map(str.strip, header)):
         if name in distinct and folded(name) in expected:
             raise DataError(f"{file} has two columns named {name!r}. Rename one.", "columns")
         distinct[name if name and name not in distinct else f"{name}_c{place}"] = None
     return list(distinct)
-
-
-def _decimal_mark(separator: str, names: list[str], body: list[list[str]], verbatim: frozenset[str]) -> str | None:
-    cells = {
-        cell.strip() for row in body for name, cell in zip(names, row, strict=False) if folded(name) not in verbatim
-    }
-    # "1,234" and "1.234" can be read both ways, and so show nothing, unless semicolons make room for commas.
-    unclear = r"-?[1-9]\d{0,2}[.,]\d{3}" if separator != ";" else r"-?[1-9]\d{0,2}\.\d{3}"
-    telling = [cell for cell in cells if not re.fullmatch(unclear, cell)]
-    shown = {
-        mark
-        for mark, group in ((",", r"\."), (".", ","))
-        if any(
-            re.fullmatch(rf"[+-]?(\d+|\d{{1,3}}({group}\d{{3}})+)[{mark}]\d+([eE][+-]?\d+)?", cell) for cell in telling
-        )
-    }
-    return shown.pop() if len(shown) == 1 else None

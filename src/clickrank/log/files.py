@@ -12,15 +12,8 @@ from clickrank.errors import DataError
 from clickrank.redaction import redact
 from clickrank.storage import Location
 
-_FORMATS = {
-    "parquet": "parquet",
-    "parq": "parquet",
-    "pq": "parquet",
-    "orc": "orc",
-    "csv": "csv",
-    "tsv": "csv",
-}
-_FORMATS |= {"json": "json", "jsonl": "json", "ndjson": "json"}
+_ENDINGS = {"parquet": "parquet parq pq", "orc": "orc", "csv": "csv tsv", "json": "json jsonl ndjson"}
+_FORMATS = {ending: format for format, endings in _ENDINGS.items() for ending in endings.split()}
 _CODECS = {"gz": "gzip", "gzip": "gzip", "bz2": "bz2", "zst": "zstd", "lz4": "lz4"}
 _SIGNATURES = {b"PAR1": "parquet", b"ORC": "orc", b"{": "json"}
 
@@ -82,8 +75,12 @@ def _visible_files(pattern: Location) -> Iterator[LogFile]:
         for location, info in match.files():
             below = location.path.removeprefix(root).split("/")
             if info.size and not any(name.startswith(("_", ".", "~$")) and "=" not in name for name in below):
-                endings = [ending for ending in location.name.lower().split(".")[1:] if ending not in _CODECS]
-                yield LogFile(location, _FORMATS.get("".join(endings[-1:])), info.size, info.mtime_ns or 0)
+                yield LogFile(location, format_by_name(location.name), info.size, info.mtime_ns or 0)
+
+
+def format_by_name(name: str) -> str | None:
+    endings = [ending for ending in name.lower().split(".")[1:] if ending not in _CODECS]
+    return _FORMATS.get(endings[-1]) if endings else None
 
 
 def _format_of(file: LogFile) -> str:

@@ -10,8 +10,8 @@ import pyarrow as pa
 
 from clickrank.errors import DataError
 from clickrank.log.csv_reader import encoding_of, unreadable
-from clickrank.log.dialect import MAX_CELL_BYTES, MAX_COLUMNS, TextOptions
 from clickrank.log.files import LogFile
+from clickrank.log.text_options import MAX_CELL_BYTES, TextOptions, refuse_wide
 
 _MAX_LINE = 8 * MAX_CELL_BYTES
 _BATCH_CHARACTERS = 2**23
@@ -50,8 +50,7 @@ def _flat(record: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]
 
 def _table(records: list[dict[str, Any]], file: LogFile) -> pa.Table:
     names = dict.fromkeys(name for record in records for name in record)
-    if len(names) > MAX_COLUMNS:
-        raise DataError(f"{file.location} has {len(names):,} fields, and the limit is {MAX_COLUMNS:,}.", "limit")
+    refuse_wide(len(names), str(file.location))
     return pa.table({name: _column([record.get(name) for record in records]) for name in names})
 
 

@@ -66,9 +66,8 @@ def kind_of(sorts: Counter[str], lossless: bool) -> Kind:
 def as_kind(column: pa.Array | pa.ChunkedArray, kind: Kind) -> tuple[pa.Array, np.ndarray]:
     """The typed column, and which cells held something else."""
     if kind == "text":
-        return cells.key_texts(column) if not cells.is_text(column.type) else cells.plain(column), np.zeros(
-            len(column), bool
-        )
+        texts = cells.plain(column) if cells.is_text(column.type) else cells.key_texts(column)
+        return texts, np.zeros(len(column), bool)
     numbers = cells.numbers(column)
     bad, empty = np.isinf(numbers), ~np.isfinite(numbers)
     if kind == "integer" and np.abs(numbers[~empty]).max(initial=0) >= 2**53:

@@ -5,10 +5,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 from clickrank.engine import Engine
 from clickrank.log.dataset import Dataset, Origin
-from clickrank.log.dialect import TextOptions
 from clickrank.log.files import LogFile
 from clickrank.log.pieces import Footer, read_footer
 from clickrank.log.staging import stage
+from clickrank.log.text_options import TextOptions
 from clickrank.storage import Location
 
 _LARGEST_ROW_GROUP = 5_000_000

@@ -2,15 +2,24 @@
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from typing import TypeAlias
 
 from clickrank.log.names import INTERNAL, ByName, Names, folded, unique
 
 DERIVED = f"{INTERNAL}derived_"
-_TOKEN = re.compile(
-    r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|`(?P<quoted>(?:[^`]|``)+)`|(?P<bare>\b[^\W\d]\w*(?:\.\w+)*\b)(?!\s*\()"""
-)
 LOG = -1
+_TOKEN = re.compile(
+    r"""
+    '(?:[^'\\]|\\.)*' | "(?:[^"\\]|\\.)*"               # a string
+    | `(?P<quoted>(?:[^`]|``)+)`                        # a name in backticks
+    | (?P<bare>\b[^\W\d]\w*(?:\.\w+)*\b) (?!\s*\()      # a word that is not a function
+    """,
+    re.VERBOSE,
+)
+
+Step: TypeAlias = str | int
+"""A derived column's name, or a side table's number."""
 
 
 def quoted(name: str) -> str:
@@ -18,7 +27,7 @@ def quoted(name: str) -> str:
 
 
 def names_in(expression: str) -> list[str]:
-    """The words of an expression that may be columns: not its strings, and not its functions."""
+    """The words of an expression that may be columns."""
     return unique(map(_name_of, _TOKEN.finditer(expression)))
 
 
@@ -30,7 +39,7 @@ def _name_of(token: re.Match[str]) -> str:
 class SideTable:
     columns: Sequence[str]
     needs: Sequence[str]
-    """The log's columns to which it is joined: its keys, and the time if it has versions."""
+    """The log's columns to which it is joined: its keys, then the time if it has versions."""
 
 
 @dataclass(frozen=True)
@@ -54,70 +63,82 @@ class JoinSide:
     needs: dict[str, Source]
 
 
-@dataclass
 class Recipe:
-    own: Names
-    """The log's columns. They win over a side table's."""
-    expressions: Mapping[str, str]
-    sides: Sequence[SideTable] = ()
-    expected: Iterable[str] = ()
-    """Names that expressions are known to use, whether or not this log has them."""
-    steps: dict[str | int, Derive | JoinSide] = field(default_factory=dict)
-    """Each after those that it needs."""
-    inputs: set[Source] = field(default_factory=set)
-    """The columns that expressions use."""
-    missing: list[str] = field(default_factory=list)
+    def __init__(
+        self,
+        own: Sequence[str],
+        expressions: Mapping[str, str],
+        sides: Sequence[SideTable] = (),
+        expected: Iterable[str] = (),
+    ) -> None:
+        """`own` are the log's columns, which win over a side table's.
 
-    def source(self, name: str, within: tuple[str | int, ...] = ()) -> Source | None:
-        """Adds the steps that make the column. None, with what it lacks in `missing`, if it cannot be made."""
-        derived = ByName(self.expressions).spelling(name)
-        own = self.own.spelling(name)
+        `expected` are names that expressions are known to use, whether or not this log has them.
+        """
+        self.expressions = ByName(expressions)
+        self.names = [*own, *expressions, *(name for side in sides for name in side.columns)]
+        self.steps: dict[Step, Derive | JoinSide] = {}
+        """Each after those that it needs."""
+        self.inputs: set[Source] = set()
+        """The tables' columns that expressions use."""
+        self.missing: list[str] = []
+        self._own, self._sides, self._expected = Names(own), sides, Names(expected)
+
+    @property
+    def joins(self) -> list[JoinSide]:
+        return [step for step in self.steps.values() if isinstance(step, JoinSide)]
+
+    def source(self, name: str, within: tuple[Step, ...] = ()) -> Source | None:
+        """Adds the steps that make the column. None, with what it lacks in `missing`, if it cannot be made.
+
+        `within` are the steps that are waiting for it, which it therefore cannot use.
+        """
+        own = self._own.spelling(name)
+        derived = self.expressions.spelling(name)
         if derived is not None and derived not in within and not (own and self._comes_later(derived, within)):
-            missing = len(self.missing)
+            missing_before = len(self.missing)
             if self._derive(derived, (*within, derived)):
                 return Source(None, DERIVED + derived)
-            if own is None or folded(name) in map(folded, self.expected):
+            is_ready_made = own is not None and not self._expected.has(name)
+            if not is_ready_made:
                 return None
-            del self.missing[missing:]  # The rows bring it ready-made.
+            del self.missing[missing_before:]
         if own is not None:
             return Source(LOG, own)
-        for number, side in enumerate(self.sides):
+        for number, side in enumerate(self._sides):
             if number not in within and (column := Names(side.columns).spelling(name)) is not None:
                 return Source(number, column) if self.join(number, within) else None
         self.missing.append(name)
         return None
 
-    def join(self, number: int, within: tuple[str | int, ...] = ()) -> bool:
-        needs = {name: self.source(name, (*within, number)) for name in self.sides[number].needs}
-        if not all(needs.values()):
+    def join(self, number: int, within: tuple[Step, ...] = ()) -> bool:
+        sources = {name: self.source(name, (*within, number)) for name in self._sides[number].needs}
+        found = {name: source for name, source in sources.items() if source}
+        if len(found) == len(sources):
+            self.steps.setdefault(number, JoinSide(number, found))
+        return len(found) == len(sources)
+
+    def _comes_later(self, derived: str, within: tuple[Step, ...]) -> bool:
+        """An expression sees the log's own column where only a later one replaces it."""
+        order: list[Step] = list(self.expressions)
+        return bool(within) and within[-1] in order and order.index(derived) > order.index(within[-1])
+
+    def _derive(self, name: str, within: tuple[Step, ...]) -> bool:
+        expression = self.expressions[name]
+        sources = {word: self.source(word, within) for word in names_in(expression) if self._is_column(word, name)}
+        found = {word: source for word, source in sources.items() if source}
+        if len(found) < len(sources):
             return False
-        self.steps.setdefault(number, JoinSide(number, {name: found for name, found in needs.items() if found}))
+
+        def in_frame(token: re.Match[str]) -> str:
+            """In backticks, as a nested field is one column of the DataFrame with a dot in its name."""
+            return quoted(found[word].name) if (word := _name_of(token)) in found else token[0]
+
+        self.inputs |= {source for source in found.values() if source.table is not None}
+        self.steps.setdefault(name, Derive(name, DERIVED + name, _TOKEN.sub(in_frame, expression)))
         return True
 
-    @property
-    def names(self) -> list[str]:
-        return [*self.own, *self.expressions, *(name for side in self.sides for name in side.columns)]
-
-    def _comes_later(self, derived: str, within: tuple[str | int, ...]) -> bool:
-        order = list(self.expressions)
-        return bool(within) and within[-1] in order and order.index(derived) > order.index(str(within[-1]))
-
-    def _derive(self, name: str, within: tuple[str | int, ...]) -> bool:
-        known = Names([*self.names, *self.expected])
-        sources: list[Source | None] = []
-
-        def rewrite(token: re.Match[str]) -> str:
-            """A nested field is one column of the DataFrame, with a dot in its name."""
-            text = _name_of(token)
-            is_own_name = folded(text) == folded(name) and sum(folded(one) == folded(name) for one in self.names) == 1
-            if not known.has(text) or (is_own_name and folded(text) not in map(folded, self.expected)):
-                return token[0]
-            sources.append(source := self.source(text, within))
-            return quoted(source.name) if source else token[0]
-
-        sql = _TOKEN.sub(rewrite, self.expressions[name])
-        if not all(sources):
-            return False
-        self.inputs |= {source for source in sources if source and source.table is not None}
-        self.steps.setdefault(name, Derive(name, DERIVED + name, sql))
-        return True
+    def _is_column(self, word: str, deriving: str) -> bool:
+        """A column's own name is a keyword in its expression, as in `hour = "extract(hour from time)"`."""
+        bearers = sum(folded(name) == folded(word) for name in self.names)
+        return self._expected.has(word) or bearers > (folded(word) == folded(deriving))

@@ -7,10 +7,10 @@ import pyarrow as pa
 from pyarrow import orc
 
 from clickrank.log.csv_reader import read_csv
-from clickrank.log.dialect import TextOptions
 from clickrank.log.files import LogFile, reading
 from clickrank.log.json_reader import read_json
 from clickrank.log.pieces import PIECE_ROWS, Footer, read_footer
+from clickrank.log.text_options import TextOptions
 from clickrank.storage import Location
 
 _PIECE_BYTES = 2**26

@@ -69,6 +69,14 @@ def find_format(samples: list[pa.Array], column: str, source: str, setting: str 
     raise DataError(f"The times in {column!r} of {source}, such as {examples}, {problem}.", "time_format")
 
 
+def scoring_format(samples: list[pa.Array], trained: str) -> str | None:
+    """A scored file may spell its times otherwise than the log did, but no guess overrules one pattern by another."""
+    fitting = fitting_formats(samples)
+    if len(fitting) == 1 and (fitting[0] is None or fitting[0] in EPOCHS or trained in EPOCHS):
+        return fitting[0]
+    return trained
+
+
 def as_iso(texts: pa.Array, name: str) -> pa.Array:
     """A sample of times in ISO 8601, without Spark. All null if the spelling is not one of the common ones."""
     codes, values = cells.distinct(texts)

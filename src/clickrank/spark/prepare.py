@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from pyspark.sql import Column, DataFrame, Window
 from pyspark.sql import functions as F
+from pyspark.sql.types import DoubleType, FloatType
 
 from clickrank.log.names import BAD_INPUT, INTERNAL, PIECE, ROW
 from clickrank.log.recipe import quoted
@@ -29,7 +30,10 @@ def derive(frame: DataFrame, name: str, expression: str) -> DataFrame:
 
 def with_key(frame: DataFrame, name: str, source: str) -> DataFrame:
     """Makes the derived column `source` the join key `name`."""
-    return frame.withColumn(key_name(name), F.regexp_replace(column(source).cast("string"), r"^(-?\d+)\.0$", "$1"))
+    key = column(source)
+    if frame.schema[source].dataType in (FloatType(), DoubleType()):  # As text, a large one would have an exponent.
+        key = F.when(key == F.floor(key), F.floor(key).cast("string")).otherwise(key.cast("string"))
+    return frame.withColumn(key_name(name), F.regexp_replace(key.cast("string"), r"^(0|-?[1-9]\d*)\.0+$", "$1"))
 
 
 def join_side(

@@ -17,13 +17,14 @@ from clickrank.log.history import HistoryView
 from clickrank.log.names import Names, unique
 from clickrank.log.profile import describe_bad_rows
 from clickrank.log.reader import Reader
+from clickrank.log.recipe import names_in
 from clickrank.model.model import Model
-from clickrank.workflows.columns import reader_for, verbatim_columns
+from clickrank.workflows.columns import column_hints, reader_for
 from clickrank.workflows.history import add_history
 from clickrank.workflows.intake import parse_as_of
 from clickrank.workflows.job import Job
 from clickrank.workflows.opening import find_input, open_input
-from clickrank.workflows.preparing import Preparer, words_of
+from clickrank.workflows.preparing import Preparer
 
 _NEARLY_ALL = 0.9
 
@@ -40,24 +41,16 @@ class Applier:
     def __init__(self, job: Job, model: Model, as_of: str | None = None) -> None:
         self.job, self.model, self.log = job, model, model.preparation.log
         self._features = model.scorer.encoder.features
-        self._preparer = Preparer(job, model.preparation, verbatim_columns(self._features))
-        end = model.training.end
-        self._now = parse_as_of(as_of, self.log.timezone) or (
-            spans.from_micros(end, "UTC") if end else datetime.now(UTC)
-        )
+        history_keys = [name for key in model.preparation.history.keys for name in key]
+        self._hints = column_hints(self.log, self._features, [*model.columns, *history_keys])
+        self._preparer = Preparer(job, model.preparation, self._hints)
+        end = spans.from_micros(model.training.end, "UTC") if model.training.end else datetime.now(UTC)
+        self._now = parse_as_of(as_of, self.log.timezone) or end
 
     def open(self, path: str) -> Dataset:
         """Its format comes from its own name; how the log was written is only a hint."""
-        hints = self.job.config.log.model_dump(include={"separator", "columns", "quoted", "decimal", "encoding"})
-        found = find_input(self.job, Files(path=[path], **hints))
-        keys = [name for key in self.model.preparation.history.keys for name in key]
-        return open_input(
-            self.job,
-            found,
-            words_of(self.log, [*self.model.columns, *keys]),
-            verbatim_columns(self._features),
-            insist=False,
-        )
+        written = self.job.config.log.model_dump(include={"separator", "columns", "quoted", "decimal", "encoding"})
+        return open_input(self.job, find_input(self.job, Files(path=[path], **written)), self._hints, insist=False)
 
     def fixed(self, data: Dataset, top_slot: bool) -> Dataset:
         """Rows without a time are of now, and rows without a position, or being ranked, are in the top slot."""
@@ -90,69 +83,53 @@ class Applier:
 
     def refuse_partial_files(self, data: Dataset) -> None:
         """Where one file of several lacks a column, its rows would be scored as if it were null."""
-        wanted = [
-            name
-            for name in words_of(self.log, self.model.columns)
-            if name in self.model.columns or name in self.model.preparation.types
-        ]
-        labels = " ".join(self.log.label)
+        log, fields = self.log, data.fields
+        in_labels = Names(name for label in log.label for name in [label, *names_in(label)])
+        inputs = [name for name in self.model.preparation.types if not in_labels.has(name)]
+        join_keys = [name for join in log.join for name in join.on]
+        needed = [name for name in unique([*self.model.columns, *inputs, *join_keys]) if fields.has(name)]
         for file, names in data.origins.items():
             own = Names(names)
-            if names and (
-                missing := [
-                    name for name in wanted if data.fields.has(name) and not own.has(name) and name not in labels
-                ]
-            ):
+            if own and (missing := [name for name in needed if not own.has(name)]):
                 raise DataError(
-                    f"{file} lacks {listing(missing)}, which the model needs and the other files have.",
-                    "columns",
+                    f"{file} lacks {listing(missing)}, which the model needs and the other files have.", "columns"
                 )
 
     def account(self, ready: Ready, sums: dict[str, Any]) -> dict[str, Any]:
         """Refuses too many bad rows, and ids whose spelling has changed. Returns the part of a summary that says so."""
-        read, reasons, limit = sums.get("read", 0), sums.get("bad", {}), self.job.config.checks.max_bad_rows
-        bad = sum(one.count for one in reasons.values())
-        if bad > limit * read:
-            raise DataError(
-                f"{bad:,} of the {read:,} rows of {ready.data.name} are bad, and `checks.max_bad_rows` allows "
-                f"{limit:.2%}: "
-                f"{describe_bad_rows(reasons)}. Correct them, or raise the limit.",
-                "bad_rows",
-            )
+        read, bad = sums.get("read", 0), sum(one.count for one in sums.get("bad", {}).values())
         if bad:
-            self.job.note("quarantined", f"{bad:,} bad rows were set aside: {describe_bad_rows(reasons)}.")
+            self._judge_bad_rows(ready.data, read, bad, describe_bad_rows(sums["bad"]))
         unseen = unseen_shares(self.model.scorer, sums["unseen"]) if "unseen" in sums else {}
         for number, feature in enumerate(self._features):
-            if (
-                unseen.get(feature.name, 0) >= _NEARLY_ALL
-                and self.model.training.unseen.get(feature.name, 0) < _NEARLY_ALL
-            ):
-                found = (
-                    f"{unseen[feature.name]:.0%} of the values of {feature.name!r} in {ready.data.name} are new to "
-                    "the model"
-                )
-                if change := respelling(self.model, number, ready.data):
-                    raise DataError(
-                        f"{found}, as their type or spelling has changed: {change}. Write them as the log did.",
-                        "unseen",
-                    )
-                self.job.note("unseen", f"{found}, and add nothing to the logit.")
-        return {
-            "rows": {"read": read, "scored": read - bad, "quarantined": bad},
-            "unseen": unseen,
-            "unmatched": ready.unmatched,
-        }
+            if unseen.get(feature.name, 0) >= _NEARLY_ALL > self.model.training.unseen.get(feature.name, 0):
+                self._judge_unseen(ready.data, number, unseen[feature.name])
+        rows = {"read": read, "scored": read - bad, "quarantined": bad}
+        return {"rows": rows, "unseen": unseen, "unmatched": ready.unmatched}
+
+    def _judge_bad_rows(self, data: Dataset, read: int, bad: int, reasons: str) -> None:
+        if bad > (limit := self.job.config.checks.max_bad_rows) * read:
+            raise DataError(
+                f"{bad:,} of the {read:,} rows of {data.name} are bad, and `checks.max_bad_rows` allows {limit:.2%}: "
+                f"{reasons}. Correct them, or raise the limit.",
+                "bad_rows",
+            )
+        self.job.note("quarantined", f"{bad:,} bad rows were set aside: {reasons}.")
+
+    def _judge_unseen(self, data: Dataset, feature: int, share: float) -> None:
+        found = f"{share:.0%} of the values of {self._features[feature].name!r} in {data.name} are new to the model"
+        if change := respelling(self.model, feature, data):
+            raise DataError(
+                f"{found}, as their type or spelling has changed: {change}. Write them as the log did.", "unseen"
+            )
+        self.job.note("unseen", f"{found}, and add nothing to the logit.")
 
     def _inputs(self, data: Dataset, wanted: Sequence[str]) -> tuple[list[str], list[int]]:
         """What has to be prepared, and which history keys are then looked up."""
-        keys = self.model.preparation.history.keys
-        looked_up = {number: history_columns(key) for number, key in enumerate(keys)}
-        looked_up = {
-            number: names
-            for number, names in looked_up.items()
-            if set(names) & set(wanted) and not all(map(data.fields.has, names))
-        }
-        plain = [name for name in wanted if not any(name in names for names in looked_up.values())]
-        return unique([*plain, *(name for number in looked_up for name in (*keys[number], self.log.time))]), list(
-            looked_up
-        )
+        inputs, looked_up = list[str | None](wanted), []
+        for number, key in enumerate(self.model.preparation.history.keys):
+            counts = history_columns(key)
+            if set(counts) & set(wanted) and not all(map(data.fields.has, counts)):
+                inputs = [*(name for name in inputs if name not in counts), *key, self.log.time]
+                looked_up.append(number)
+        return unique(inputs), looked_up

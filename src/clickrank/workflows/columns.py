@@ -1,6 +1,7 @@
 """Which columns some features need, and how their rows are to be read."""
 
 from collections.abc import Sequence
+from types import UnionType
 
 import numpy as np
 
@@ -8,12 +9,14 @@ from clickrank import cells
 from clickrank.config.schema import Log
 from clickrank.errors import DataError
 from clickrank.features.feature import Feature, KeyedFeature
-from clickrank.features.keyed import Bins, Multi, Words
+from clickrank.features.keyed import Bins, Category, Hashed, Multi, Words
 from clickrank.features.numeric import History, Product, Vector
 from clickrank.log.dataset import Dataset
 from clickrank.log.history import HistoryPlan
-from clickrank.log.names import unique
+from clickrank.log.names import Names, unique
 from clickrank.log.reader import Reader
+from clickrank.log.recipe import names_in
+from clickrank.log.text_options import ColumnHints
 from clickrank.workflows.preparing import Prepared
 
 MAX_VECTOR_LENGTH = 10_000
@@ -34,17 +37,23 @@ def label_inputs(log: Log) -> list[str]:
     return unique([log.weight, log.impressions, log.propensity, log.position, log.user, log.item, log.request])
 
 
-def verbatim_columns(features: Sequence[Feature]) -> list[str]:
-    """Those in which a comma may part values."""
-    return [factor.column for factor in _factors(features) if isinstance(factor, Multi | Words)] + list(
-        _vectors(features)
+def column_hints(log: Log, features: Sequence[Feature], wanted: Sequence[str]) -> ColumnHints:
+    in_expressions = [name for sql in [*log.label, *log.derive.values()] for name in names_in(sql)]
+    numbers, keys = Names([*_numbers(features), *in_expressions]), key_columns(log, features)
+    return ColumnHints.of(
+        expected=unique([*wanted, *log.label, log.time, *keys, *in_expressions, *(join.time for join in log.join)]),
+        verbatim=[*_columns_of(features, Multi | Words), *_vectors(features)],
+        keys=[name for name in keys if not numbers.has(name)],
     )
 
 
+def key_columns(log: Log, features: Sequence[Feature]) -> list[str]:
+    """Those whose values are names, however much they look like numbers."""
+    named = [name for name in _columns_of(features, Category | Hashed | Multi | Words) if name != log.position]
+    return unique([log.user, log.item, log.request, *named, *(name for join in log.join for name in join.on)])
+
+
 def reader_for(features: Sequence[Feature], prepared: Prepared, classes: tuple[str, ...] | None = None) -> Reader:
-    products = [feature.numbers.source for feature in features if feature.numbers]
-    numbers = [name for source in products if isinstance(source, Product) for name in source.columns]
-    numbers += [factor.column for factor in _factors(features) if isinstance(factor, Bins)]
     log = prepared.preparation.log
     weight, impressions, propensity = (log.weight, log.impressions, log.propensity) if prepared.labels else (None,) * 3
     return Reader(
@@ -54,7 +63,7 @@ def reader_for(features: Sequence[Feature], prepared: Prepared, classes: tuple[s
         weight,
         impressions,
         propensity,
-        tuple(unique(numbers)),
+        tuple(_numbers(features)),
         _vectors(features),
     )
 
@@ -71,8 +80,15 @@ def vector_length(data: Dataset, name: str) -> int:
     return length
 
 
-def _factors(features: Sequence[Feature]) -> list[object]:
-    return [factor for feature in features if isinstance(feature, KeyedFeature) for factor in feature.factors]
+def _columns_of(features: Sequence[Feature], kinds: type | UnionType) -> list[str]:
+    factors = [factor for feature in features if isinstance(feature, KeyedFeature) for factor in feature.factors]
+    return [factor.column for factor in factors if isinstance(factor, kinds)]
+
+
+def _numbers(features: Sequence[Feature]) -> list[str]:
+    sources = [feature.numbers.source for feature in features if feature.numbers]
+    multiplied = [name for source in sources if isinstance(source, Product) for name in source.columns]
+    return unique([*multiplied, *_columns_of(features, Bins)])
 
 
 def _vectors(features: Sequence[Feature]) -> dict[str, int]:

@@ -23,16 +23,16 @@ from clickrank.log.timeline import Timeline
 from clickrank.model.preparation import Preparation
 from clickrank.storage import Location
 from clickrank.workflows.columns import (
+    column_hints,
     feature_inputs,
     label_inputs,
     reader_for,
     vector_length,
-    verbatim_columns,
 )
 from clickrank.workflows.history import add_history, sum_history
 from clickrank.workflows.job import Job
 from clickrank.workflows.opening import Input, find_input, open_input
-from clickrank.workflows.preparing import Prepared, Preparer, words_of
+from clickrank.workflows.preparing import Prepared, Preparer
 from clickrank.workflows.splitting import Windows, period_to_read, windows_of
 
 
@@ -103,10 +103,11 @@ def take_in(job: Job, inputs: Inputs, quarantine: Location | None, also: list[st
     features = feature_inputs(plan, history)
     with job.clock.stage("prepare", f"Reading {inputs.log.name}"):
         wanted = unique([log.time, *features, *label_inputs(log), config.split.group])
-        opened = open_input(job, inputs.log, words_of(log, wanted), verbatim_columns(plan), log.time)
+        hints = column_hints(log, plan, wanted)
+        opened = open_input(job, inputs.log, hints, log.time)
         if not opened.rows:
             raise DataError(f"{opened.name} has no rows.", "empty")
-        preparer = Preparer(job, Preparation(log, history), verbatim_columns(plan), inputs.sides)
+        preparer = Preparer(job, Preparation(log, history), hints, inputs.sides)
         wanted = unique([*wanted, *(name for name in also if preparer.can_make(opened, name))])
         prepared = preparer.prepare(opened.with_pieces(inputs.period.pieces(opened.pieces)), wanted, labelled=True)
         data, engine = prepared.data, job.engine(prepared.data.rows)

@@ -1,19 +1,20 @@
 """Opens what a config or an option names: files through pyarrow, and what only Spark can read through Spark."""
 
-from collections.abc import Iterable
+import re
 from dataclasses import dataclass
 from typing import Any
 
-from pyspark.errors import AnalysisException, ParseException
+from py4j.protocol import Py4JJavaError
+from pyspark.errors import AnalysisException, PySparkException
 from pyspark.sql import DataFrame
 
 from clickrank.config.schema import Files
-from clickrank.errors import ConfigError, DataError, listing
+from clickrank.errors import ClickrankError, ConfigError, DataError, listing
 from clickrank.log.dataset import Dataset, Origin
-from clickrank.log.dialect import TextOptions
-from clickrank.log.files import LogFile, find_files
+from clickrank.log.files import LogFile, find_files, format_by_name
 from clickrank.log.opening import dataset_of, footers_in_place, staged
 from clickrank.log.pruning import Period
+from clickrank.log.text_options import ColumnHints, TextOptions
 from clickrank.redaction import redact
 from clickrank.spark.bridge import copy_to_parquet
 from clickrank.workflows.job import Job
@@ -24,6 +25,8 @@ class Input:
     source: Files
     files: list[LogFile] | None
     """None where pyarrow cannot reach them."""
+    unreachable: str = ""
+    """What pyarrow said then."""
 
     @property
     def name(self) -> str:
@@ -35,10 +38,10 @@ def find_input(job: Job, source: Files, period: Period | None = None) -> Input:
         return Input(source, None)
     try:
         files, strays = find_files(source.path, source.format)
-    except (ConfigError, OSError):
+    except (ConfigError, OSError) as error:
         if all("://" not in path for path in source.path):
             raise
-        return Input(source, None)
+        return Input(source, None, str(error))
     if strays:
         job.note(
             "skipped_files",
@@ -64,23 +67,15 @@ def identity(job: Job, found: Input) -> list[dict[str, Any]] | None:
     )
 
 
-def open_input(
-    job: Job,
-    found: Input,
-    expected: Iterable[str],
-    verbatim: Iterable[str] = (),
-    time: str | None = None,
-    insist: bool = True,
-) -> Dataset:
-    """`expected` names help to find a text file's header; commas in `verbatim` columns are left alone."""
+def open_input(job: Job, found: Input, hints: ColumnHints, time: str | None = None, insist: bool = True) -> Dataset:
+    """Unless `insist`, the source's separator is only the first to be tried."""
     source, files = found.source, found.files
     if files is None or not _executors_can_read(job, files):
-        footers = copy_to_parquet(_frame(job, found), job.folder("copy"))
-        dataset = Dataset.of(found.name, [Origin(found.name, footers, {}, source.format in ("csv", "json"))])
+        dataset = _copied_by_spark(job, found)
     else:
         footers_by_file = {file: [footer] for file, footer in footers_in_place(files, time).items()}
         if others := [file for file in files if file not in footers_by_file]:
-            options = TextOptions.of(source, expected, verbatim, insist)
+            options = TextOptions.of(source, hints, insist)
             engine = job.engine(sum(file.likely_rows for file in others))
             footers_by_file |= staged(engine, others, options, job.folder("staged"))
         dataset = dataset_of(found.name, files, footers_by_file)
@@ -104,17 +99,45 @@ def _executors_can_read(job: Job, files: list[LogFile]) -> bool:
         return all(partitions.map(probe))
 
 
+def _copied_by_spark(job: Job, found: Input) -> Dataset:
+    try:
+        footers = copy_to_parquet(_frame(job, found), job.folder("copy"))
+    except (PySparkException, Py4JJavaError) as error:
+        if cause := re.search(r"\[(MALFORMED|FAILED_READ_FILE|CANNOT_READ)[^\n]*", str(error)):
+            raise DataError(
+                redact(f"Spark cannot read {found.name}: {cause[0][:300]} Correct it."), "damaged"
+            ) from None
+        raise
+    return Dataset.of(found.name, [Origin(found.name, footers, {}, _format(found.source) in ("csv", "json"))])
+
+
+def _format(source: Files) -> str:
+    return source.format or format_by_name((source.path or [""])[0].rpartition("/")[2]) or "parquet"
+
+
 def _frame(job: Job, found: Input) -> DataFrame:
     source = found.source
     try:
         if source.table:
             return job.spark.table(source.table)
-        # Rows that do not parse fail the job here, as there is no way to account for them.
-        reader = job.spark.read.options(header=not source.columns, sep=source.separator or ",", escape='"')
-        reader = reader.options(
-            multiLine=source.format == "csv", enforceSchema=False, mode="FAILFAST", mergeSchema=True
-        )
-        frame = reader.format(source.format or "parquet").load(source.path)
+        frame = job.spark.read.options(**_spark_options(source)).format(_format(source)).load(source.path)
         return frame.toDF(*source.columns) if source.columns else frame
-    except (AnalysisException, ParseException) as error:
-        raise DataError(redact(f"Spark cannot read {found.name}: {str(error).splitlines()[0]}"), "no_files") from None
+    except (PySparkException, Py4JJavaError) as error:
+        said = str(getattr(error, "java_exception", error)).splitlines()[0]
+        if found.unreachable and "PATH_NOT_FOUND" not in said:
+            raise ClickrankError(
+                redact(f"{found.unreachable} Spark cannot read it either: {said}"), "storage"
+            ) from None
+        raise DataError(redact(f"Spark cannot read {found.name}: {said}"), "no_files") from None
+
+
+def _spark_options(source: Files) -> dict[str, Any]:
+    # A row that does not parse fails the job, as there is no way to account for it here.
+    options: dict[str, Any] = {"mode": "FAILFAST", "mergeSchema": True, "primitivesAsString": True}
+    if source.encoding:
+        options["encoding"] = source.encoding
+    if _format(source) == "csv":
+        separator = source.separator or ("\t" if ".tsv" in str(source.path) else ",")
+        options |= {"header": not source.columns, "sep": separator, "multiLine": True, "enforceSchema": False}
+        options |= {"quote": "" if source.quoted is False else '"', "escape": '"'}
+    return options

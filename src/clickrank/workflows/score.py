@@ -15,6 +15,7 @@ from clickrank.storage import Location
 from clickrank.store.outputs import QUARANTINE, refuse_foreign, replacing
 from clickrank.store.runs import Store
 from clickrank.workflows.applying import Applier, Ready
+from clickrank.workflows.columns import key_columns
 from clickrank.workflows.job import Job
 
 
@@ -82,24 +83,7 @@ def writing(
 
 def originals_of(applier: Applier, data: Dataset, names: Sequence[str]) -> Originals:
     """A text file's numbers are written as numbers if none would change, and its keys as text."""
-    log, fields = applier.log, data.fields
-    keyed = [
-        factor.column
-        for feature in applier.model.scorer.encoder.features
-        for factor in getattr(feature, "factors", ())
-        if factor.kind != "bins"
-    ]
-    keys = Names(
-        unique(
-            [
-                log.user,
-                log.item,
-                log.request,
-                *(name for name in keyed if name != log.position),
-                *(name for join in log.join for name in join.on),
-            ]
-        )
-    )
+    fields, keys = data.fields, Names(key_columns(applier.log, applier.model.scorer.encoder.features))
     texts = [name for name in names if fields.spelling(name) in data.untyped and not keys.has(name)]
     kinds = {
         name: kind_of(sorts, lossless=True)
