@@ -1,0 +1,144 @@
+"""The fitted model: it scores in the executors, and is saved as JSON and Parquet."""
+
+from collections.abc import Iterable, Iterator
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from pyspark import Broadcast, SparkContext
+from pyspark.ml import Model as MllibModel
+from pyspark.ml.functions import array_to_vector
+from pyspark.ml.util import DefaultParamsReader, DefaultParamsWriter, MLReadable, MLReader, MLWritable, MLWriter
+from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as F
+from pyspark.sql.types import ArrayType, DoubleType, IntegerType, StructField, StructType
+
+from clickrank import cells
+from clickrank.arrays import Array
+from clickrank.errors import ConfigError, listing
+from clickrank.features.feature import KeyedFeature
+from clickrank.ml.columns import named, readable
+from clickrank.ml.params import ClickParams
+from clickrank.model.model import Model
+from clickrank.model.scorer import Scorer
+from clickrank.model.stored import load_model, save_model, weights_table
+from clickrank.storage import Location
+
+_SCORES = [
+    StructField("raw", ArrayType(DoubleType())),
+    StructField("probability", ArrayType(DoubleType())),
+    StructField("place", IntegerType()),
+]
+
+
+class ClickClassificationModel(MllibModel, ClickParams, MLReadable["ClickClassificationModel"], MLWritable):
+    """`model` is what `clickrank.load` gives. `summary` is what `train --json` prints, and is not saved."""
+
+    def __init__(self, model: Model, summary: dict[str, Any] | None = None) -> None:
+        super().__init__()
+        self.model, self.summary = model, summary
+
+    @property
+    def classes(self) -> list[str]:
+        """In the order of the output vectors: numbers by size, then text."""
+        return self.model.classes_[_class_order(self.model.scorer)].astype(str).tolist()
+
+    @property
+    def weights(self) -> pa.Table:
+        """As in `weights.parquet`."""
+        return weights_table(self.model)
+
+    def write(self) -> MLWriter:
+        return _Writer(self)
+
+    @classmethod
+    def read(cls) -> "MLReader[ClickClassificationModel]":
+        return _Reader()
+
+    def _transform(self, dataset: DataFrame) -> DataFrame:
+        outputs = self._outputs()
+        if taken := [name for name in outputs if name in dataset.columns]:
+            raise ConfigError(f"The DataFrame already has {listing(taken)}. Name other output columns.", "usage")
+        # Arrow sees the columns by place, so that no name can clash with ours or be taken for a nested field.
+        places = [f"_{place}" for place in range(len(dataset.columns))]
+        inputs = [readable(dataset, name, self._sparse_columns) for name in self.model.columns]
+        given = dataset.select("*", *inputs).toDF(*places, *(f"_input{place}" for place in range(len(inputs))))
+        scorer = dataset.sparkSession.sparkContext.broadcast(self.model.scorer)
+        schema = StructType([*given.schema.fields[: len(places)], *_SCORES])
+        scored = given.mapInArrow(partial(_score, scorer, self._value("threshold"), len(places)), schema)
+        kept = [
+            named(place).alias(field.name, metadata=field.metadata)
+            for place, field in zip(places, dataset.schema, strict=True)
+        ]
+        return scored.select(*kept, *(column.alias(name) for name, column in outputs.items()))
+
+    def _outputs(self) -> dict[str, Column]:
+        """As in MLlib, an output whose name is empty is left out."""
+        prediction = F.array(*map(F.lit, self.classes))[F.col("place")]
+        are_numbers = np.isfinite(cells.numbers(pa.array(self.classes))).all() and not any(
+            map(str.isalpha, self.classes)
+        )
+        outputs = {
+            self.getRawPredictionCol(): array_to_vector(F.col("raw")),
+            self.getProbabilityCol(): array_to_vector(F.col("probability")),
+            self.getPredictionCol(): prediction.cast("double") if are_numbers else prediction,
+        }
+        return {name: column for name, column in outputs.items() if name}
+
+    @cached_property
+    def _sparse_columns(self) -> list[str]:
+        keyed = [feature for feature in self.model.scorer.encoder.features if isinstance(feature, KeyedFeature)]
+        return [feature.columns[0] for feature in keyed if feature.is_sparse_vector]
+
+
+def _class_order(scorer: Scorer) -> Array:
+    return np.arange(2) if scorer.kind == "binary" else np.argsort(cells.ranks(pa.array(scorer.outputs)))
+
+
+def _score(
+    shared: Broadcast[Scorer], threshold: float, kept: int, batches: Iterable[pa.RecordBatch]
+) -> Iterator[pa.RecordBatch]:
+    scorer, order = shared.value, _class_order(shared.value)
+    for batch in batches:
+        logits = scorer.logits(pa.table(batch.columns[kept:], names=scorer.encoder.columns))
+        probabilities = scorer.probabilities(logits)
+        if scorer.kind == "binary":
+            places = probabilities[0] >= threshold
+            logits, probabilities = np.vstack([-logits, logits]), np.vstack([1 - probabilities, probabilities])
+        else:
+            logits, probabilities = logits[order], probabilities[order]
+            places = logits.argmax(axis=0)
+        columns = [*batch.columns[:kept], _row_lists(logits), _row_lists(probabilities), places.astype(np.int32)]
+        yield pa.record_batch(columns, names=[*batch.schema.names[:kept], *(field.name for field in _SCORES)])
+
+
+def _row_lists(by_class: Array) -> pa.Array:
+    return pa.ListArray.from_arrays(np.arange(0, by_class.size + 1, len(by_class), np.int32), by_class.T.ravel())
+
+
+class _Writer(MLWriter):
+    def __init__(self, instance: ClickClassificationModel) -> None:
+        super().__init__()
+        self._instance = instance
+
+    def saveImpl(self, path: str) -> None:
+        DefaultParamsWriter.saveMetadata(self._instance, path, self.sc)
+        save_model(self._instance.model, _model_folder(self.sc, path))
+
+
+class _Reader(MLReader[ClickClassificationModel]):
+    def load(self, path: str) -> ClickClassificationModel:
+        metadata = DefaultParamsReader.loadMetadata(path, self.sc)
+        instance = ClickClassificationModel(load_model(_model_folder(self.sc, path)))._resetUid(metadata["uid"])
+        DefaultParamsReader.getAndSetParams(instance, metadata)
+        return instance
+
+
+def _model_folder(context: SparkContext, path: str) -> Location:
+    """Beside the metadata: to Spark, a path without a scheme is on the cluster's default file system."""
+    assert context._jvm
+    given = context._jvm.org.apache.hadoop.fs.Path(path)
+    return (
+        Location.of(given.getFileSystem(context._jsc.hadoopConfiguration()).makeQualified(given).toString()) / "model"
+    )
