@@ -151,7 +151,7 @@ def _parse_numbers(texts: pa.Array) -> Array:
         return texts.cast(pa.float64()).to_numpy(zero_copy_only=False)
     except pa.ArrowInvalid:
         texts = pc.utf8_lower(pc.utf8_trim_whitespace(texts.cast(pa.string()))).fill_null("")
-        texts = pc.replace_substring(texts, "−", "-")
+        texts = pc.replace_substring(pc.utf8_normalize(texts, "NFKC"), "−", "-")
     words = {**dict.fromkeys(NO_NUMBER, np.nan), **_TRUTHS}
     meanings = pa.array(list(words.values())).take(pc.index_in(texts, pa.array(list(words))))
     parsed = pc.if_else(pc.match_substring_regex(texts, NUMBER), texts, None).cast(pa.float64())

@@ -41,6 +41,7 @@ TEXT_FORMS = {
     "thousands-points.csv": grouped(".,").to_csv(index=False, sep=";"),
     "thousands-commas.csv": grouped(",.").to_csv(index=False),
     "thousands-spaces.csv": grouped("\u202f,").to_csv(index=False, sep=";"),
+    "full-width.csv": LOG.assign(price=LOG["price"].astype(str).str.replace("1", "\uff11")).to_csv(index=False),
     "bom.csv": TEXT.encode("utf-8-sig"),
     "crlf.csv": TEXT.replace("\n", "\r\n"),
     "cr.csv": TEXT.replace("\n", "\r"),

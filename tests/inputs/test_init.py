@@ -86,7 +86,7 @@ def test_what_cannot_be_told_is_asked_for(project):
     assert "Did you mean 'rating'" in run_command("init", path, "--label", "ratng > 3", expect=3)["error"]
     assert "--time-format" in run_command("init", path, "--time-format", "%d/%m", expect=2)["error"]
     drafted(project, path, "--label", "rating >= 4", "--time-format", "dd/MM/yyyy HH:mm")
-    assert project.run("check")["rows"]["test"] == 500
+    assert project.run("check")["rows"]["test"] == 300
 
 
 @pytest.mark.parametrize(

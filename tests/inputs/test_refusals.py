@@ -19,7 +19,7 @@ FILES = {
     "latin.csv": (TEXT.replace("u1", "ü1").encode("cp1252"), "log.encoding"),
     "header.csv": (HEADER, "no rows"),
     "headless.csv": ("".join(ROWS), "log.columns"),
-    "open-quote.csv": ("".join([HEADER, *ROWS[:700], ROWS[700].replace(",u", ',"u'), *ROWS[701:]]), "bad"),
+    "open-quote.csv": ("".join([HEADER, *ROWS[:700], ROWS[700].replace(",u", ',"u'), *ROWS[701:]]), "quote"),
     "array.json": (LOG.to_json(orient="records"), "JSON Lines"),
     "unnamed-gzip.csv": (gzip.compress(TEXT.encode()), ".gz"),
     "thousands.csv": (LOG.assign(price="1.250").to_csv(index=False, sep=";"), "log.decimal"),

@@ -11,7 +11,7 @@ def test_the_starter_suite_passes_on_its_log_and_fails_on_another(project):
     project.configure(log={"path": "log.csv"}, checks={"suite": "suite.json"})
     results = {one["check"]: one["success"] for one in project.run("check")["checks"]}
     assert results["expect_column_mean_to_be_between(price)"]
-    assert "bad_rows" in results
+    assert "one_class" in results
     project.write("log.csv", LOG.assign(price=LOG["price"] * 100))
     assert "expect_column_mean_to_be_between(price)" in project.run("train", expect=3)["error"]
 

@@ -41,4 +41,6 @@ def telling_auc(values: Array, labels: Array, weights: Array) -> float:
 
 def _is_rich(feature: Feature) -> bool:
     """A text or an embedding can be that good honestly, as words are for spam."""
-    return feature.is_text if isinstance(feature, KeyedFeature) else isinstance(feature.numbers.source, Vector)
+    if isinstance(feature, KeyedFeature):
+        return feature.is_text or feature.is_sparse_vector
+    return isinstance(feature.numbers.source, Vector)

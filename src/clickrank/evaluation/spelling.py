@@ -1,6 +1,7 @@
 """Tells ids that are new from ids that are only written another way."""
 
 import re
+import unicodedata
 
 import numpy as np
 
@@ -37,8 +38,8 @@ def respelling(model: Model, number: int, data: Dataset) -> str | None:
 
 
 def _loose(text: str) -> str:
-    """Without what a change of type alters: zeros in front, case, and the digits that a float cannot hold."""
-    text = text.strip().casefold()
+    """Without what a change of type alters: zeros in front, case, accents stored apart, and the digits that a float cannot hold."""
+    text = unicodedata.normalize("NFKC", text).strip().casefold()
     text = {"true": "1", "false": "0"}.get(text, text)
     return f"{float(text):.15g}" if re.match(cells.NUMBER, text) else text
 

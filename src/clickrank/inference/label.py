@@ -77,7 +77,7 @@ def _from_column(draft: Draft, column: Column) -> Label:
     if column.clicks is not None:
         draft.set("log", "label", column.name)
         return Label([column.name], column.clicks)
-    if column.distinct == 2:
+    if column.distinct == 2 and column.kind == "text":
         counts = pc.value_counts(column.texts.drop_null()).to_pylist()
         rarer = min(counts, key=lambda count: count["counts"])["values"]
         literal = "'" + re.sub(r"['\\]", r"\\\g<0>", rarer) + "'"

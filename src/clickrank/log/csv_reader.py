@@ -53,10 +53,13 @@ def read_csv(file: LogFile, options: TextOptions) -> Iterator[pa.Table]:
     name, misfits = str(file.location), list[tuple[str, str]]()
 
     def set_aside(row: csv.InvalidRow) -> str:
-        problem = f"it has {row.actual_columns} fields, not {row.expected_columns}"
-        # A stray quote makes one row of many lines. Each is counted, so that the limit sees them all.
-        is_many = row.text.count(dialect.separator) >= 2 * (len(dialect.names) - 1) or row.text.count('"') % 2
-        lines = row.text.splitlines() if is_many else [row.text]
+        problem, lines = f"it has {row.actual_columns} fields, not {row.expected_columns}", row.text.splitlines()
+        if len(lines) > 1:
+            # A stray quote makes one row of many lines. Each is counted, so that the limit sees them all.
+            if row.text.count('"') % 2 or row.text.count(dialect.separator) >= 2 * (len(dialect.names) - 1):
+                problem = "it follows a quote that is not closed"
+            else:
+                lines = [row.text]
         misfits.extend((problem, line) for line in lines if line.strip(" \t\x1a" + dialect.separator))
         return "skip"
 

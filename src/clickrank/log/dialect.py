@@ -13,7 +13,7 @@ from typing import Literal
 from clickrank.errors import DataError, listing
 from clickrank.log.decimals import find_decimal_mark
 from clickrank.log.names import folded
-from clickrank.log.text_options import MAX_CELL_BYTES, TextOptions, oversized_cell, refuse_wide
+from clickrank.log.text_options import MAX_CELL_BYTES, TextOptions, oversized_cell, refuse_wide, swallowed_rows
 
 _SEPARATORS = ",\t;|"
 _SAMPLE_ROWS = 300
@@ -143,6 +143,8 @@ def _is_padded(rows: list[list[str]]) -> bool:
 def _refuse_misfit(names: list[str], body: list[list[str]], file: str) -> None:
     misfits = Counter(len(row) for row in body if len(row) != len(names))
     if 2 * misfits.total() > len(body):
+        if body[-1][-1].count("\n") > len(body):
+            raise swallowed_rows(file, body[-1][-1])
         raise DataError(
             f"The rows of {file} have {misfits.most_common(1)[0][0]} fields, and there are {len(names)} names: "
             f"{listing(names, 8)}. If the first field is an index with no name, or each row ends in a separator, "

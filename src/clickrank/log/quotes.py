@@ -7,8 +7,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from clickrank import cells
-from clickrank.errors import DataError
 from clickrank.log.dialect import Dialect
+from clickrank.log.text_options import swallowed_rows
 
 _MOST_SUSPECTS = 20
 
@@ -22,11 +22,7 @@ def refuse_swallowed_rows(batch: pa.RecordBatch, dialect: Dialect, file: str) ->
         for number in suspects[np.argsort(-separators[suspects])[:_MOST_SUSPECTS]]:
             row = [own[number].as_py() or "" for own in batch.columns]
             if _holds_rows(row, place, dialect.separator):
-                raise DataError(
-                    f"A cell of {file} holds whole rows, after a quote that is not closed: {row[place][:80]!r}. "
-                    "Close the quote; if quotes mean nothing in this file, set `log.quoted = false`.",
-                    "quoting",
-                )
+                raise swallowed_rows(file, row[place])
 
 
 def _holds_rows(row: list[str], place: int, separator: str) -> bool:

@@ -64,3 +64,11 @@ def oversized_cell(file: str) -> DataError:
         "if quotes mean nothing in this file, set `log.quoted = false`.",
         "limit",
     )
+
+
+def swallowed_rows(file: str, cell: str) -> DataError:
+    return DataError(
+        f"A cell of {file} holds whole rows, after a quote that is not closed: {cell[:80]!r}. "
+        "Close the quote; if quotes mean nothing in this file, set `log.quoted = false`.",
+        "quoting",
+    )

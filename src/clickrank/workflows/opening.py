@@ -100,13 +100,11 @@ def _executors_can_read(job: Job, files: list[LogFile]) -> bool:
 
 
 def _copied_by_spark(job: Job, found: Input) -> Dataset:
+    frame = _frame(job, found)
     try:
-        footers = copy_to_parquet(_frame(job, found), job.folder("copy"))
+        footers = copy_to_parquet(frame, job.folder("copy"))
     except (PySparkException, Py4JJavaError) as error:
-        if cause := re.search(r"\[(MALFORMED|FAILED_READ_FILE|CANNOT_READ)[^\n]*", str(error)):
-            raise DataError(
-                redact(f"Spark cannot read {found.name}: {cause[0][:300]} Correct it."), "damaged"
-            ) from None
+        _refuse_damaged(found, error)
         raise
     return Dataset.of(found.name, [Origin(found.name, footers, {}, _format(found.source) in ("csv", "json"))])
 
@@ -123,12 +121,18 @@ def _frame(job: Job, found: Input) -> DataFrame:
         frame = job.spark.read.options(**_spark_options(source)).format(_format(source)).load(source.path)
         return frame.toDF(*source.columns) if source.columns else frame
     except (PySparkException, Py4JJavaError) as error:
+        _refuse_damaged(found, error)
         said = str(getattr(error, "java_exception", error)).splitlines()[0]
         if found.unreachable and "PATH_NOT_FOUND" not in said:
             raise ClickrankError(
                 redact(f"{found.unreachable} Spark cannot read it either: {said}"), "storage"
             ) from None
         raise DataError(redact(f"Spark cannot read {found.name}: {said}"), "no_files") from None
+
+
+def _refuse_damaged(found: Input, error: Exception) -> None:
+    if cause := re.search(r"\[(MALFORMED|FAILED_READ_FILE|CANNOT_READ).{,300}", str(error)):
+        raise DataError(redact(f"Spark cannot read {found.name}: {cause[0]}"), "damaged") from None
 
 
 def _spark_options(source: Files) -> dict[str, Any]:
