@@ -146,12 +146,19 @@ def numbers(column: pa.Array | pa.ChunkedArray) -> Array:
     return column.to_numpy(zero_copy_only=False).astype(np.float64, copy=False)
 
 
+def number_spelling(texts: pa.Array) -> pa.Array:
+    """With ASCII digits and signs, and no space around."""
+    texts = texts.cast(pa.string())
+    if not pc.all(pc.string_is_ascii(texts)).as_py():
+        texts = pc.replace_substring(pc.utf8_normalize(texts, "NFKC"), "−", "-")
+    return pc.utf8_trim_whitespace(texts)
+
+
 def _parse_numbers(texts: pa.Array) -> Array:
     try:
         return texts.cast(pa.float64()).to_numpy(zero_copy_only=False)
     except pa.ArrowInvalid:
-        texts = pc.utf8_lower(pc.utf8_trim_whitespace(texts.cast(pa.string()))).fill_null("")
-        texts = pc.replace_substring(pc.utf8_normalize(texts, "NFKC"), "−", "-")
+        texts = pc.utf8_lower(number_spelling(texts)).fill_null("")
     words = {**dict.fromkeys(NO_NUMBER, np.nan), **_TRUTHS}
     meanings = pa.array(list(words.values())).take(pc.index_in(texts, pa.array(list(words))))
     parsed = pc.if_else(pc.match_substring_regex(texts, NUMBER), texts, None).cast(pa.float64())

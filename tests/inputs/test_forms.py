@@ -3,6 +3,7 @@
 import csv
 import gzip
 import time
+import tomllib
 
 import numpy as np
 import pandas as pd
@@ -10,7 +11,7 @@ import pyarrow as pa
 import pytest
 from pyarrow import orc
 
-from tests.support import click_log
+from tests.support import Project, click_log, run_command
 
 LOG = click_log(rows=600, days=20)
 LOG["price"] *= 100.5
@@ -71,6 +72,27 @@ def test_text_forms(project, read, name):
     found = read(log={"path": name})
     assert found.attrs["read"] == len(LOG)
     assert_is_the_log(found)
+
+
+@pytest.mark.parametrize("name", TEXT_FORMS)
+def test_init_sees_through_text_forms(tmp_path, name):
+    config = tomllib.loads(run_command("init", Project(tmp_path).write(name, TEXT_FORMS[name]))["config"])
+    assert (config["log"]["label"], config["log"]["time"]) == ("click", "time")
+    assert (config["features"]["categorical"][:2], config["features"]["numeric"]) == (["user", "item"], ["price"])
+
+
+def test_text_that_looks_like_numbers_is_left_alone(project, read):
+    project.write("log.csv", LOG.assign(price=3, seen="1,2", phone="555 123 456"))
+    log = {"path": "log.csv", "derive": {"count": "size(split(seen, ','))"}}
+    assert set(read(log=log, features={"numeric": ["count"]})["count"]) == {2}
+    project.train(log={"path": "log.csv"}, features={"categorical": ["item"]}, split={"by": "none"}, model={"l2": 0.1})
+    scored = project.apply("score", project.folder / "log.csv")
+    assert (set(scored["seen"]), set(scored["phone"])) == ({"1,2"}, {"555 123 456"})
+
+
+def test_minus_one_among_zeros_is_no_label(project, read):
+    project.write("log.parquet", LOG.assign(click=LOG["click"].mask(LOG.index < 3, -1)))
+    assert_is_the_log(read(), LOG[3:])
 
 
 def test_no_header(project, read):

@@ -23,6 +23,8 @@ FILES = {
     "array.json": (LOG.to_json(orient="records"), "JSON Lines"),
     "unnamed-gzip.csv": (gzip.compress(TEXT.encode()), ".gz"),
     "thousands.csv": (LOG.assign(price="1.250").to_csv(index=False, sep=";"), "log.decimal"),
+    "commas.csv": (LOG.assign(price="1,250").to_csv(index=False), "log.decimal"),
+    "wide.jsonl": ("".join(f'{{"field{number}": 1}}\n' for number in range(MAX_COLUMNS + 1)), "limit"),
     "two-quotes.csv": ("".join([HEADER, *ROWS[:9], *(row.replace(",u", ',"u') for row in ROWS[9:11])]), "quote"),
     "book.xlsx": (b"PK\x03\x04" + bytes(range(256)), "as CSV"),
     "wide.csv": (HEADER.strip() + "".join(f",c{number}" for number in range(MAX_COLUMNS)) + "\n", "limit"),

@@ -38,7 +38,7 @@ def respelling(model: Model, number: int, data: Dataset) -> str | None:
 
 
 def _loose(text: str) -> str:
-    """Without what a change of type alters: zeros in front, case, accents stored apart, and the digits that a float cannot hold."""
+    """Without what a change of type alters: zeros in front, case, Unicode form, and digits that no float holds."""
     text = unicodedata.normalize("NFKC", text).strip().casefold()
     text = {"true": "1", "false": "0"}.get(text, text)
     return f"{float(text):.15g}" if re.match(cells.NUMBER, text) else text

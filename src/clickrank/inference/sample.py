@@ -68,7 +68,7 @@ def _spread(items: Sequence[Item], most: int) -> list[Item]:
 def _head(file: LogFile, options: TextOptions, shared_by: int) -> tuple[list[dict[str, pa.Array]], bool]:
     """The file's part of the sample, and whether that is all of the file."""
     rows_left, bytes_left, is_all = MOST_ROWS // shared_by, _MOST_BYTES // shared_by, True
-    found = []
+    found: list[dict[str, pa.Array]] = []
     with reading(str(file.location)):
         if file.format == "parquet":
             with file.location.open_parquet() as parquet:
@@ -117,6 +117,8 @@ def _stacked(tables: list[dict[str, pa.Array]]) -> ByName[pa.Array]:
 def _is_data(header: list[str], columns: ByName[pa.Array]) -> bool:
     """Whether the first line is a row like the others: its cells are numbers, times or values of their columns."""
     names = [name for name in header if not re.fullmatch(r"_c\d+", name)]
+    if len(names) > 2 and names == [str(place) for place in range(len(names))]:  # pandas numbers unnamed columns.
+        return False
     alike = [
         bool(re.fullmatch(r"[-+]?\d[\d.,:/ TZ+-]*(_c\d+)?", name)) or name in columns[name][:1000].to_pylist()
         for name in names

@@ -124,7 +124,7 @@ def _tidied(batch: pa.RecordBatch, dialect: Dialect, hints: ColumnHints) -> pa.T
         if dialect.padded:
             column = pc.utf8_trim_whitespace(column)
         if hints.may_be_number(name):
-            column = without_thousands_marks(column, dialect.decimal)
+            column = without_thousands_marks(column, dialect.decimal, hints.may_be_used(name))
         if has_decimal_commas and folded(name) not in hints.verbatim:
             column = with_decimal_points(column)
         columns[name] = column

@@ -8,7 +8,6 @@ import pyarrow.compute as pc
 
 from clickrank import cells
 from clickrank.errors import DataError
-from clickrank.log.names import folded
 from clickrank.log.text_options import ColumnHints
 
 _OTHER_MARK = {",": ".", ".": ","}
@@ -19,20 +18,21 @@ _EITHER_WAY = r"[+-]?[1-9]\d{0,2}[.,]\d{3}"
 def find_decimal_mark(columns: Mapping[str, set[str]], separator: str, hints: ColumnHints, file: str) -> str | None:
     """From some cells of each column. None if they do not show it."""
     numbers = {name: texts for name, texts in columns.items() if hints.may_be_number(name)}
-    used = {name: texts for name, texts in numbers.items() if folded(name) in hints.expected}
+    used = {name: texts for name, texts in numbers.items() if hints.may_be_used(name)}
     marks = _marks_shown(used.values(), separator)
-    if not marks and (separator != "," or not hints.expected):
+    if not marks and separator != ",":
         marks = _marks_shown(numbers.values(), separator)
     if len(marks) == 1:
         return marks.pop()
-    if separator == ";" and not marks:
-        for name, texts in used.items():
-            if unclear := min((text for text in texts if re.fullmatch(_EITHER_WAY, text)), default=None):
-                raise DataError(
-                    f"{unclear!r}, in the column {name!r} of {file}, may be a fraction or thousands. "
-                    'Set `log.decimal` to "." for the first, or to "," for the second.',
-                    "decimal",
-                )
+    for name, texts in used.items() if not marks else ():
+        # A point is a decimal point, as in most files, unless semicolons cast doubt on it.
+        doubtful = [text for text in texts if re.fullmatch(_EITHER_WAY, text) and ("," in text or separator == ";")]
+        if doubtful:
+            raise DataError(
+                f"{min(doubtful)!r}, in the column {name!r} of {file}, may be a fraction or thousands. "
+                'Set `log.decimal` (for `init`, --decimal) to its decimal mark, "." or ",".',
+                "decimal",
+            )
     return None
 
 
@@ -52,9 +52,9 @@ def _grouped(marks: str) -> str:
     return rf"[1-9]\d{{0,2}}(?:[{marks}]\d{{3}})+"
 
 
-def without_thousands_marks(column: pa.Array, decimal: str | None) -> pa.Array:
-    """Cells that are not numbers stay as they are."""
-    marks = _SPACES + _OTHER_MARK.get(decimal or "", "")
+def without_thousands_marks(column: pa.Array, decimal: str | None, is_used: bool) -> pa.Array:
+    """Cells that are not numbers stay as they are. So do spaces in an unused column, as in a telephone number."""
+    marks = _SPACES * is_used + _OTHER_MARK.get(decimal or "", "")
     if not cells.may_hold(column, marks):
         return column
     is_grouped = pc.match_substring_regex(column, rf"^\s*[+-]?{_grouped(marks)}([{decimal or '.'}]\d+)?\s*$")

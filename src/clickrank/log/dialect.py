@@ -87,7 +87,8 @@ def find_dialect(head: str, file: str, options: TextOptions) -> Dialect | None:
     if not head.strip().strip(" \r\n" + separators):
         return None
     expected = options.hints.expected | frozenset(map(folded, options.columns or ()))
-    readings = [_read(head, file, separator, options.quoted, expected) for separator in separators]
+    present = [separator for separator in separators if separator in head or separator == separators[0]]
+    readings = [_read(head, file, separator, options.quoted, expected) for separator in present]
     reading = max((one for one in readings if one.rows), key=lambda one: one.merit, default=None)
     if reading is None:
         return None

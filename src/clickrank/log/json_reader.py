@@ -15,29 +15,33 @@ from clickrank.log.text_options import MAX_CELL_BYTES, TextOptions, refuse_wide
 
 _MAX_LINE = 8 * MAX_CELL_BYTES
 _BATCH_CHARACTERS = 2**23
+_BATCH_CELLS = 2**21
 _decode = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=str).decode
 
 
 def read_json(file: LogFile, options: TextOptions) -> Iterator[pa.Table]:
+    name = str(file.location)
     records: list[dict[str, Any]] = []
     broken: list[tuple[str, str]] = []
-    size = 0
+    names, size = set[str](), 0
     with io.TextIOWrapper(file.stream(), encoding_of(file, options)) as lines:
         for number, line in enumerate(iter(lambda: lines.readline(_MAX_LINE), "")):
             if len(line) == _MAX_LINE or (number == 0 and (line.startswith("[") or line.strip() == "{")):
                 raise DataError(
-                    f"{file.location} is not JSON Lines: each line must be one object of at most {_MAX_LINE:,} "
+                    f"{name} is not JSON Lines: each line must be one object of at most {_MAX_LINE:,} "
                     "characters. In pandas: to_json(orient='records', lines=True).",
                     "json",
                 )
             try:
                 records.append(dict(_flat(_decode(line))))
+                names.update(records[-1])
             except (AttributeError, RecursionError, ValueError):
                 broken += [("it is not a JSON object", line.rstrip("\n"))] if line.strip() else []
-            if (size := size + len(line)) > _BATCH_CHARACTERS:
-                yield from (_table(records, file), unreadable(broken))
+            refuse_wide(len(names), name)
+            if (size := size + len(line)) > _BATCH_CHARACTERS or len(records) * len(names) > _BATCH_CELLS:
+                yield from (_table(records), unreadable(broken))
                 records, size = [], 0
-    yield from (_table(records, file), unreadable(broken))
+    yield from (_table(records), unreadable(broken))
 
 
 def _flat(record: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
@@ -48,9 +52,8 @@ def _flat(record: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]
             yield prefix + name, value
 
 
-def _table(records: list[dict[str, Any]], file: LogFile) -> pa.Table:
+def _table(records: list[dict[str, Any]]) -> pa.Table:
     names = dict.fromkeys(name for record in records for name in record)
-    refuse_wide(len(names), str(file.location))
     return pa.table({name: _column([record.get(name) for record in records]) for name in names})
 
 

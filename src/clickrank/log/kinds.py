@@ -40,7 +40,7 @@ def sorts_of(column: pa.Array | pa.ChunkedArray) -> dict[str, int]:
     tests = {
         "integer": lambda: pc.match_substring_regex(texts, _INTEGER),
         "code": lambda: pc.match_substring_regex(texts, _CODE),
-        "number": lambda: pc.match_substring_regex(pc.utf8_trim_whitespace(texts), cells.NUMBER),
+        "number": lambda: pc.match_substring_regex(cells.number_spelling(texts), cells.NUMBER),
         "boolean": lambda: pc.is_in(texts, pa.array(["true", "false"])),
         "missing": lambda: pc.is_in(pc.utf8_lower(texts), pa.array(cells.NO_NUMBER)),
         "text": texts.is_valid,

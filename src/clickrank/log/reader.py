@@ -184,12 +184,10 @@ class Reader:
             valid = (values >= 0) & (values <= impressions)
             problems.add(~valid, f"{name} is not between 0 and {self.impressions!r}", column)
             return np.divide(values, impressions, np.zeros(len(values)), where=problems.codes == 0)
-        clicked = values == 1
-        problems.add(
-            ~(clicked | (values == 0) | (values == -1)),
-            f"{name} is not 0/1, -1/1, true/false or yes/no",
-            column,
-        )
+        clicked, zero, minus_one = values == 1, values == 0, values == -1
+        problems.add(~(clicked | zero | minus_one), f"{name} is not 0/1, -1/1, true/false or yes/no", column)
+        if minus_one.any() and zero.any():  # One of the two means something else, such as "unknown".
+            problems.add(min(minus_one, zero, key=np.count_nonzero), f"{name} is -1 in some rows, 0 in others", column)
         return clicked.view(np.uint8)
 
 

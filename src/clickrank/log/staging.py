@@ -1,7 +1,6 @@
 """Copies what cannot be read in pieces where it lies (text, ORC, huge row groups) to Parquet."""
 
 from collections.abc import Iterable, Iterator
-from itertools import count
 
 import pyarrow as pa
 from pyarrow import orc
@@ -14,6 +13,7 @@ from clickrank.log.text_options import TextOptions
 from clickrank.storage import Location
 
 _PIECE_BYTES = 2**26
+_PIECE_CELLS = 2**25
 
 
 def stage(file: LogFile, options: TextOptions, folder: Location) -> list[Footer]:
@@ -36,7 +36,7 @@ def tables_of(file: LogFile, options: TextOptions) -> Iterator[pa.Table]:
 
 def write_pieces(tables: Iterable[pa.Table], folder: Location) -> list[Footer]:
     footers = []
-    for number, table in zip(count(), _regrouped(tables)):
+    for number, table in enumerate(_regrouped(tables)):
         file = folder / f"{number}.parquet"
         file.write_table(table, row_group_size=PIECE_ROWS, write_statistics=False, store_schema=True)
         footers.append(read_footer(file))
@@ -45,17 +45,15 @@ def write_pieces(tables: Iterable[pa.Table], folder: Location) -> list[Footer]:
 
 def _regrouped(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
     held: list[pa.Table] = []
+    types: dict[str, pa.DataType] = {}
     rows = size = 0
     for table in (table for table in tables if table.num_columns):
-        if held and (rows + len(table) > PIECE_ROWS or size > _PIECE_BYTES or not _agree(held[0], table)):
+        own = {field.name: field.type for field in table.schema}
+        is_full = rows + len(table) > min(PIECE_ROWS, _PIECE_CELLS // len(types | own)) or size > _PIECE_BYTES
+        if held and (is_full or any(types.get(name, kind) != kind for name, kind in own.items())):
             yield pa.concat_tables(held, promote_options="default")
-            held, rows, size = [], 0, 0
+            held, types, rows, size = [], {}, 0, 0
         held.append(table)
-        rows, size = rows + len(table), size + table.nbytes
+        types, rows, size = types | own, rows + len(table), size + table.nbytes
     if held:
         yield pa.concat_tables(held, promote_options="default")
-
-
-def _agree(one: pa.Table, other: pa.Table) -> bool:
-    types = dict(zip(one.column_names, one.schema.types, strict=True))
-    return all(types.get(field.name, field.type) == field.type for field in other.schema)

@@ -27,6 +27,9 @@ class ColumnHints:
     def of(cls, expected: Iterable[str], verbatim: Iterable[str], keys: Iterable[str]) -> Self:
         return cls(*(frozenset(map(folded, names)) for names in (expected, verbatim, keys)))
 
+    def may_be_used(self, name: str) -> bool:
+        return folded(name) in self.expected or not self.expected
+
     def may_be_number(self, name: str) -> bool:
         return folded(name) not in self.verbatim and folded(name) not in self.keys
 

@@ -59,6 +59,15 @@ class TimeColumn:
         return micros
 
     def _iso_micros(self, texts: pa.Array) -> Array:
+        for zone in ("UTC", None):
+            try:
+                texts[:1].cast(pa.timestamp("us", zone))  # A cast that fails is slow for each cell.
+                return self._micros(texts.cast(pa.timestamp("us", zone)))
+            except pa.ArrowInvalid:
+                continue
+        return self._untidy_iso_micros(texts)
+
+    def _untidy_iso_micros(self, texts: pa.Array) -> Array:
         import pandas as pd  # Slow to import, but unlike Arrow it gives null for a text that is no time.
 
         micros = np.full(len(texts), NO_TIME)

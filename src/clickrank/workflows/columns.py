@@ -1,5 +1,6 @@
 """Which columns some features need, and how their rows are to be read."""
 
+import re
 from collections.abc import Sequence
 from types import UnionType
 
@@ -20,6 +21,7 @@ from clickrank.log.text_options import ColumnHints
 from clickrank.workflows.preparing import Prepared
 
 MAX_VECTOR_LENGTH = 10_000
+_COMMA_IN_STRING = re.compile(r"""(['"]), ?\1""")
 
 
 def feature_inputs(features: Sequence[Feature], history: HistoryPlan) -> list[str]:
@@ -38,11 +40,13 @@ def label_inputs(log: Log) -> list[str]:
 
 
 def column_hints(log: Log, features: Sequence[Feature], wanted: Sequence[str]) -> ColumnHints:
-    in_expressions = [name for sql in [*log.label, *log.derive.values()] for name in names_in(sql)]
+    expressions = [*log.label, *log.derive.values()]
+    in_expressions = [name for sql in expressions for name in names_in(sql)]
+    taken_apart = [name for sql in expressions if _COMMA_IN_STRING.search(sql) for name in names_in(sql)]
     numbers, keys = Names([*_numbers(features), *in_expressions]), key_columns(log, features)
     return ColumnHints.of(
         expected=unique([*wanted, *log.label, log.time, *keys, *in_expressions, *(join.time for join in log.join)]),
-        verbatim=[*_columns_of(features, Multi | Words), *_vectors(features)],
+        verbatim=[*_columns_of(features, Multi | Words), *_vectors(features), *taken_apart],
         keys=[name for name in keys if not numbers.has(name)],
     )
 
