@@ -1,5 +1,7 @@
 """Each kind gives the probabilities of scikit-learn on a design matrix that is built here."""
 
+from itertools import permutations
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -102,6 +104,12 @@ def test_bins_hold_equal_shares_and_null_has_its_own(project, log):
     for interval, count in counts[counts.index.notna()].items():
         low, high = map(float, interval[1:-1].split(","))
         assert count == log.gappy.between(low, high, inclusive="left").sum()
+
+
+def test_the_order_of_a_cells_values_changes_no_bit_of_the_logit(project, log):
+    project.train(log, split=UNSPLIT, features={"multi": {"tags": "|"}}, model={"l2": L2})
+    model = project.model
+    assert len({model.decision_function({"tags": ["|".join(order)]})[0] for order in permutations("abcde")}) == 1
 
 
 def test_hashing_bounds_the_weights(project, log):

@@ -4,27 +4,29 @@ import pytest
 from chispa import assert_df_equality
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from pyspark.sql import functions as F
 
 from clickrank.spark.history import period_sums, with_history
 from tests.model.oracles import reference, standardized
 from tests.support import click_log
 
-ROWS = "user long, period long, clicks double, impressions double"
 SUMS = "key long, period long, clicks double, impressions double"
+NUMBERED = f"number int, {SUMS}"
 
 
 def test_period_sums_leave_out_rows_that_do_not_count(spark):
-    rows = spark.createDataFrame([(1, 0, 1.0, 1.0), (1, 0, 0.0, 2.0), (1, 1, 0.0, 1.0), (2, 0, 0.0, 0.0)], ROWS)
+    rows = spark.createDataFrame([(1, 0, 1.0, 1.0), (1, 0, 0.0, 2.0), (1, 1, 0.0, 1.0), (2, 0, 0.0, 0.0)], SUMS)
     expected = spark.createDataFrame([(1, 0, 1.0, 3.0), (1, 1, 0.0, 1.0)], SUMS)
-    assert_df_equality(period_sums(rows, "user"), expected, ignore_row_order=True)
+    assert_df_equality(period_sums(rows), expected, ignore_row_order=True)
 
 
-def test_the_window_ends_a_lag_before_the_row(spark):
-    sums = spark.createDataFrame([(1, day, 1.0, 10.0**day) for day in range(5)], SUMS)
-    rows = spark.createDataFrame([(1, 1), (1, 4), (1, 4), (1, 9), (2, 4)], "user long, period long")
-    expected = [(1, 1, 0.0, 0.0), (1, 4, 2.0, 110.0), (1, 4, 2.0, 110.0), (1, 9, 0.0, 0.0), (2, 4, 0.0, 0.0)]
-    found = with_history(rows, "user", sums, lag=2, window=2, names=("clicks", "impressions"))
-    assert_df_equality(found, spark.createDataFrame(expected, ROWS), ignore_row_order=True)
+def test_the_window_ends_a_lag_before_the_row_and_keeps_to_its_key(spark):
+    sums = spark.createDataFrame([(0, 1, day, 1.0, 10.0**day) for day in range(5)], NUMBERED)
+    seen = [(0, 1, 4, 2.0, 110.0)] * 2
+    too_early_too_late_and_other_keys = [(*lookup, 0.0, 0.0) for lookup in [(0, 1, 1), (0, 1, 9), (0, 2, 4), (1, 1, 4)]]
+    expected = spark.createDataFrame(seen + too_early_too_late_and_other_keys, NUMBERED)
+    found = with_history(expected.drop("clicks", "impressions"), sums, lag=2, window=2)
+    assert_df_equality(found, expected, ignore_row_order=True, ignore_nullable=True)
 
 
 IMPRESSIONS = st.lists(st.tuples(st.integers(0, 1), st.integers(0, 4), st.booleans(), st.booleans()), min_size=30)
@@ -39,9 +41,9 @@ def test_labels_on_or_after_a_rows_day_do_not_change_its_history(spark, impressi
         for copy in range(6)
         for user, day, click, other in impressions
     ]
-    rows = spark.createDataFrame(pd.DataFrame(copies), ROWS).coalesce(1)
-    found = with_history(rows.select("user", "period"), "user", period_sums(rows, "user"), 1, window, ("c", "i"))
-    history = {(*divmod(row.user, 2), row.period): (row.c, row.i) for row in found.collect()}
+    rows, number = spark.createDataFrame(copies, SUMS).coalesce(1), F.lit(0).alias("number")
+    found = with_history(rows.select(number, "key", "period"), period_sums(rows).select(number, "*"), 1, window)
+    history = {(*divmod(row.key, 2), row.period): (row.clicks, row.impressions) for row in found.collect()}
     for (copy, user, day), sums in history.items():
         if day <= copy:
             assert sums == history[5, user, day]

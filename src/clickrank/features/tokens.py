@@ -45,12 +45,16 @@ class Tokens:
         return replace(self, codes=self.codes[taken], offsets=offsets, values=values)
 
     def counted(self) -> "Tokens":
-        """Each value once a row, with the number of times that it stood there. Nulls are dropped."""
+        """Each value once a row, with the number of times that it stood there. Nulls are dropped.
+
+        A row's values are put in the order of their keys, so that equal cells sum to the same last bit.
+        """
         offsets, size = self.row_offsets, max(len(self.keys), 1)
         refuse_oversized(np.diff(offsets))
-        pairs = owners(offsets) * size + KeyIndex(self.keys).first[self.codes]
+        _, places, ranks = np.unique(self.keys, return_index=True, return_inverse=True)
+        pairs = owners(offsets) * size + ranks[self.codes]
         pairs, counts = np.unique(pairs[self.keys[self.codes] != 0], return_counts=True)
-        rows, codes = np.divmod(pairs, size)
+        rows, codes = pairs // size, places[pairs % size]
         offsets = offsets_of(np.bincount(rows, minlength=len(offsets) - 1))
         return replace(self, codes=codes, offsets=offsets, values=counts.astype(float))
 

@@ -1,5 +1,6 @@
 """What history is summed over: whole periods, in a window that ends before the row's own period does."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from math import gcd
 
@@ -7,14 +8,16 @@ import numpy as np
 import pyarrow as pa
 
 from clickrank import cells, spans
-from clickrank.log.names import PIECE, ROW
+from clickrank.arrays import Array, KeyIndex, combine
+from clickrank.log.names import PIECE, ROW, unique
 from clickrank.log.pieces import Piece
-from clickrank.log.reader import Reader
+from clickrank.log.reader import Reader, Rows
 from clickrank.log.splits import GroupSplit, Part
 from clickrank.log.times import DAY_MICROS, NO_TIME, local_micros
 from clickrank.log.views import places
 
-SUMS = pa.schema(dict.fromkeys(["key", "period"], pa.int64()) | dict.fromkeys(["clicks", "impressions"], pa.float64()))
+SUMS = pa.schema({"key": pa.int64(), "period": pa.int64(), "clicks": pa.float64(), "impressions": pa.float64()})
+LOOKUPS = pa.schema({PIECE: pa.int32(), ROW: pa.int32(), "number": pa.int32(), "key": pa.int64(), "period": pa.int64()})
 
 
 @dataclass(frozen=True)
@@ -30,13 +33,27 @@ class HistoryPlan:
     def periods(self, length: str) -> int:
         return -(-(spans.length(length) // spans.MICROSECOND) // self.period_micros)
 
-    def period_of(self, micros: np.ndarray | int, timezone: str) -> np.ndarray:
+    def period_of(self, micros: Array | int, timezone: str) -> Array:
         return local_micros(np.atleast_1d(micros), timezone) // self.period_micros
 
 
 @dataclass(frozen=True)
+class _Groups:
+    """A piece's distinct pairs of a key and a period. Only they go to Spark, so a busy key is no burden."""
+
+    keys: Array
+    periods: Array
+    of_rows: Array
+
+    @classmethod
+    def of(cls, hashes: Array, periods: Array) -> "_Groups":
+        examples, of_rows = KeyIndex(combine(hashes, periods.astype(np.uint64))).groups()
+        return cls(hashes[examples].view(np.int64), periods[examples], of_rows)
+
+
+@dataclass(frozen=True)
 class HistoryView:
-    """Each row's period and the hashes of its keys, with its clicks and impressions if it counts."""
+    """Reads what a piece adds to history, and what it asks of it. Keys are given by their numbers in the plan."""
 
     plan: HistoryPlan
     reader: Reader
@@ -46,25 +63,44 @@ class HistoryView:
     last_period: int | None = None
     """When scoring: later rows look from here, so that their windows do not slide off the stored sums."""
 
-    @property
-    def schema(self) -> pa.Schema:
-        keys = [pa.field(f"key{number}", pa.int64()) for number in range(len(self.plan.keys))]
-        return pa.schema([pa.field(PIECE, pa.int32()), pa.field(ROW, pa.int32()), *keys, *list(SUMS)[1:]])
+    def sums(self, piece: Piece, key: int) -> pa.Table:
+        rows, problems, parts = self.reader.inspect(piece, list(self.plan.keys[key]))
+        counts = (problems.codes == 0) & ((parts != Part.OUTSIDE) | (self._times(piece, rows) < self.default_time))
+        if isinstance(self.reader.split, GroupSplit):  # Its test rows are not later than those that are fitted.
+            counts &= parts != Part.TEST
+        impressions = np.where(counts, 1.0 if rows.weights is None else rows.weights, 0.0)
+        clicks = np.where(counts, impressions * rows.labels[0], 0.0)
+        [groups] = self._groups(piece, rows, [key])
+        totals = [np.bincount(groups.of_rows, amounts) for amounts in (clicks, impressions)]
+        return pa.table([groups.keys, groups.periods, *totals], schema=SUMS)
 
-    def __call__(self, piece: Piece) -> pa.Table:
-        rows, problems, parts = self.reader.inspect(piece, [name for key in self.plan.keys for name in key])
+    def lookups(self, piece: Piece, keys: Sequence[int]) -> pa.Table:
+        """`ROW` numbers them."""
+        groups = self._read_groups(piece, keys)
+        numbers = np.repeat(keys, [len(own.keys) for own in groups])
+        hashes, periods = np.concatenate([own.keys for own in groups]), np.concatenate([own.periods for own in groups])
+        return pa.table([*places(piece, np.arange(len(numbers))).values(), numbers, hashes, periods], schema=LOOKUPS)
+
+    def columns(self, piece: Piece, keys: Sequence[int], answers: pa.Table) -> list[Array]:
+        """Each key's clicks and impressions for each row, from the answers to `lookups` in any order."""
+        totals = np.zeros((2, len(answers)))
+        totals[:, answers[ROW].to_numpy()] = answers["clicks"].to_numpy(), answers["impressions"].to_numpy()
+        columns, first = list[Array](), 0
+        for groups in self._read_groups(piece, keys):
+            columns.extend(totals.take(first + groups.of_rows, axis=1))
+            first += len(groups.keys)
+        return columns
+
+    def _read_groups(self, piece: Piece, keys: Sequence[int]) -> list[_Groups]:
+        rows = self.reader.inspect(piece, unique([name for key in keys for name in self.plan.keys[key]]))[0]
+        return self._groups(piece, rows, keys)
+
+    def _groups(self, piece: Piece, rows: Rows, keys: Sequence[int]) -> list[_Groups]:
+        periods = self.plan.period_of(self._times(piece, rows), self.timezone)
+        if self.last_period is not None:
+            periods = np.minimum(periods, self.last_period)
+        return [_Groups.of(cells.joint_hashes(rows.table, self.plan.keys[key]), periods) for key in keys]
+
+    def _times(self, piece: Piece, rows: Rows) -> Array:
         times = np.full(piece.rows, NO_TIME) if rows.times is None else rows.times
-        times = np.where(times == NO_TIME, self.default_time, times)
-        impressions = clicks = np.zeros(piece.rows)
-        if self.last_period is None:
-            counts = (problems.codes == 0) & ((parts != Part.OUTSIDE) | (times < self.default_time))
-            if isinstance(self.reader.split, GroupSplit):  # Its test rows are not later than those that are fitted.
-                counts &= parts != Part.TEST
-            impressions = np.where(counts, 1.0 if rows.weights is None else rows.weights, 0.0)
-            clicks = impressions * rows.labels[0]
-        periods = self.plan.period_of(times, self.timezone)
-        periods = periods if self.last_period is None else np.minimum(periods, self.last_period)
-        keys = [cells.joint_hashes(rows.table, key).view(np.int64) for key in self.plan.keys]
-        return pa.table(
-            [*places(piece, rows.positions).values(), *keys, periods, clicks, impressions], schema=self.schema
-        )
+        return np.where(times == NO_TIME, self.default_time, times)

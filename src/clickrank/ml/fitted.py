@@ -1,5 +1,6 @@
 """The fitted model: it scores in the executors, and is saved as JSON and Parquet."""
 
+import re
 from collections.abc import Iterable, Iterator
 from functools import cached_property, partial
 from typing import Any
@@ -76,9 +77,7 @@ class ClickClassificationModel(MllibModel, ClickParams, MLReadable["ClickClassif
     def _outputs(self) -> dict[str, Column]:
         """As in MLlib, an output whose name is empty is left out."""
         prediction = F.array(*map(F.lit, self.classes))[F.col("place")]
-        are_numbers = np.isfinite(cells.numbers(pa.array(self.classes))).all() and not any(
-            map(str.isalpha, self.classes)
-        )
+        are_numbers = all(re.fullmatch(cells.NUMBER, name) for name in self.classes)
         outputs = {
             self.getRawPredictionCol(): array_to_vector(F.col("raw")),
             self.getProbabilityCol(): array_to_vector(F.col("probability")),

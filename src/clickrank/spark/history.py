@@ -3,28 +3,21 @@
 from pyspark.sql import DataFrame, Window
 from pyspark.sql import functions as F
 
+_AMOUNTS = ("clicks", "impressions")
 
-def period_sums(rows: DataFrame, key: str) -> DataFrame:
+
+def period_sums(rows: DataFrame) -> DataFrame:
     """Clicks and impressions by key and period."""
-    totals = (F.sum(name).alias(name) for name in ("clicks", "impressions"))
-    return rows.where("impressions > 0").groupBy(F.col(key).alias("key"), "period").agg(*totals)
+    return rows.where("impressions > 0").groupBy("key", "period").agg(*(F.sum(name).alias(name) for name in _AMOUNTS))
 
 
-def with_history(
-    rows: DataFrame, key: str, sums: DataFrame, lag: int, window: int | None, names: tuple[str, str]
-) -> DataFrame:
-    """Adds, under `names`, the key's sums over the `window` periods that end `lag` before the row's own.
+def with_history(lookups: DataFrame, sums: DataFrame, lag: int, window: int | None) -> DataFrame:
+    """Adds to each lookup its key's sums over the `window` periods that end `lag` before its own.
 
-    The window runs over one row for each key and period, so a key that holds half the log is no burden.
+    `number` tells the history features apart. One window over both frames serves them all, with no join.
     """
-    asked = rows.select(F.col(key).alias("key"), "period").distinct().withColumn("asked", F.lit(True))
     first = Window.unboundedPreceding if window is None else -lag - window + 1
-    earlier = Window.partitionBy("key").orderBy("period").rangeBetween(first, -lag)
-    totals = [
-        F.coalesce(F.sum(source).over(earlier), F.lit(0.0)).alias(name)
-        for source, name in zip(("clicks", "impressions"), names, strict=True)
-    ]
-    answers = asked.unionByName(sums, allowMissingColumns=True).select(
-        F.col("key").alias(key), "period", "asked", *totals
-    )
-    return rows.join(answers.where("asked").drop("asked"), [key, "period"], "left")
+    earlier = Window.partitionBy("number", "key").orderBy("period").rangeBetween(first, -lag)
+    totals = [F.coalesce(F.sum(name).over(earlier), F.lit(0.0)).alias(name) for name in _AMOUNTS]
+    both = lookups.withColumn("asked", F.lit(True)).unionByName(sums, allowMissingColumns=True)
+    return both.select(*lookups.columns, "asked", *totals).where("asked").drop("asked")

@@ -1,48 +1,78 @@
 """Adds history columns: from the log's own labels when training, and from a model's stored sums when scoring."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import pyarrow as pa
+import pyarrow.compute as pc
+from pyspark.sql import DataFrame, SparkSession
 
 from clickrank.features.plan import history_columns
 from clickrank.log.dataset import Dataset, Origin
-from clickrank.log.history import SUMS, HistoryView
+from clickrank.log.history import LOOKUPS, SUMS, HistoryView
 from clickrank.log.names import PIECE, ROW
-from clickrank.log.pieces import Piece, read_footer
-from clickrank.spark.bridge import attach, copy_to_parquet, frame_of
+from clickrank.log.pieces import Piece, extra_file, read_footer
+from clickrank.spark.bridge import copy_to_parquet, frame_of, refusals_from_workers
 from clickrank.spark.history import period_sums, with_history
 from clickrank.spark.session import sql_session
 from clickrank.storage import Location
 from clickrank.workflows.job import Job
 
+_PIECES_PER_TASK = 8
+
+
+@dataclass(frozen=True)
+class _View:
+    schema: pa.Schema
+    read: Callable[[Piece], pa.Table]
+
+    def __call__(self, piece: Piece) -> pa.Table:
+        return self.read(piece)
+
 
 def sum_history(job: Job, pieces: list[Piece], view: HistoryView) -> Location:
     """A folder with the sums of each key."""
-    folder, rows = job.folder("history"), frame_of(sql_session(job.spark, "UTC"), pieces, view)
-    for number in range(len(view.plan.keys)):
-        for part, footer in enumerate(copy_to_parquet(period_sums(rows, f"key{number}"), job.folder("sums"))):
-            footer.file.move((folder / str(number)).make_folder() / f"{part}.parquet")
+    folder, session = job.folder("history"), sql_session(job.spark, "UTC")
+    for key in range(len(view.plan.keys)):
+        sums = period_sums(frame_of(session, pieces, _View(SUMS, partial(view.sums, key=key))))
+        for part, footer in enumerate(copy_to_parquet(sums, job.folder("sums"))):
+            footer.file.move((folder / str(key)).make_folder() / f"{part}.parquet")
     return folder
 
 
 def add_history(job: Job, pieces: list[Piece], view: HistoryView, sums: Location, keys: Sequence[int]) -> list[Piece]:
     """`keys` are the numbers of those to look up."""
-    session, plan = sql_session(job.spark, "UTC"), view.plan
-    rows = frame_of(session, pieces, view).drop("clicks", "impressions")
+    session, plan, folder = sql_session(job.spark, "UTC"), view.plan, job.folder("columns")
+    names = [name for key in keys for name in history_columns(plan.keys[key])]
+    by_number = {piece.number: piece for piece in pieces}
+
+    def write(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        if received := list(batches):
+            answers = pa.Table.from_batches(received)
+            for number in pc.unique(answers[PIECE]).to_pylist():
+                columns = view.columns(by_number[number], keys, answers.filter(pc.equal(answers[PIECE], number)))
+                extra_file(folder, number).write_table(pa.table(columns, names=names), write_statistics=False)
+        return iter(())
+
+    lookups = frame_of(session, pieces, _View(LOOKUPS, partial(view.lookups, keys=keys)))
     window = plan.periods(plan.window) if plan.window else None
-    for number in keys:
-        footers = [read_footer(file) for file, _ in (sums / str(number)).files()]
-        stored = frame_of(session, Dataset.of(str(sums), [Origin(str(sums), footers, {}, False)]).pieces, _Sums())
-        rows = with_history(rows, f"key{number}", stored, plan.periods(plan.lag), window, (f"c{number}", f"i{number}"))
-    names = [name for number in keys for name in history_columns(plan.keys[number])]
-    rows = rows.select(PIECE, ROW, *(f"{kind}{number}" for number in keys for kind in "ci"))
-    return attach(rows.toDF(PIECE, ROW, *names), pieces, job.folder("columns"), shuffled=True)
+    answers = with_history(lookups, _stored(session, sums, keys), plan.periods(plan.lag), window)
+    tasks = max(min(len(pieces), session.sparkContext.defaultParallelism), len(pieces) // _PIECES_PER_TASK)
+    by_piece = answers.select(PIECE, ROW, "clicks", "impressions").repartition(tasks, PIECE)
+    with refusals_from_workers():
+        by_piece.mapInArrow(write, "nothing int").collect()
+    return [piece.with_extra(folder, names) for piece in pieces]
 
 
-@dataclass(frozen=True)
-class _Sums:
-    schema = SUMS
+def _stored(session: SparkSession, sums: Location, keys: Sequence[int]) -> DataFrame:
+    """The sums of these keys, each with its key's number."""
+    footers = [read_footer(file) for key in keys for file, _ in (sums / str(key)).files()]
+    field = LOOKUPS.field("number")
 
-    def __call__(self, piece: Piece) -> pa.Table:
-        return piece.read(SUMS.names)
+    def read(piece: Piece) -> pa.Table:
+        key = pa.scalar(int(piece.file.parent.name), field.type)
+        return piece.read(SUMS.names).append_column(field, pa.repeat(key, piece.rows))
+
+    pieces = Dataset.of(str(sums), [Origin(str(sums), footers, {}, False)]).pieces
+    return frame_of(session, pieces, _View(SUMS.append(field), read))
