@@ -35,4 +35,5 @@ def describe_fit(fit: dict[str, Any]) -> str:
     penalty = f"l2 {fit['l2']:.3g}" + ", adjusted for each feature" * bool(fit.get("l2_by_feature"))
     if is_constant(fit["l2"]):
         penalty = "all held at zero, as no penalty beat the constant model on validation"
-    return f"{fit['features']:,} weights, {penalty}; {fit['passes']:,} passes on {fit['engine']}, {fit['stop']}"
+    weights = f"{fit['features']:,} weight" + "s" * (fit["features"] != 1)
+    return f"{weights}, {penalty}; {fit['passes']:,} passes on {fit['engine']}, {fit['stop']}"

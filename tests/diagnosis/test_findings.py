@@ -35,8 +35,13 @@ def test_a_healthy_log_has_no_findings(project, rows, users, items):
     assert project.train(log, features=FEATURES | {"multi": {"tags": "|"}}).findings == {}
 
 
-def test_the_demo_has_no_findings(spark, tmp_path):
-    assert run_command("demo", tmp_path / "demo").findings == {}
+def test_the_demo_has_no_findings_until_its_cross_is_taken_out(spark, tmp_path):
+    whole = run_command("demo", tmp_path)
+    without = run_command("train", "-c", tmp_path / "films.toml", "--set", "features.crosses=[]", expect=4)
+    cross, promised = advice(without.findings["interaction"])
+    assert whole.findings == {}
+    assert sorted(cross) == ["genres", "user"]
+    assert 0.5 < (validation_loss(without) - validation_loss(whole)) / promised < 2
 
 
 def test_no_convergence_says_that_the_passes_ran_out(project):

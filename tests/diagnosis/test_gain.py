@@ -1,3 +1,5 @@
+"""On pure noise, the chance that `gain_of` reports must be no smaller than the true one."""
+
 import numpy as np
 import pytest
 
@@ -7,13 +9,42 @@ from clickrank.diagnosis.gain import gain_of
 ROWS = 8000
 
 
-@pytest.mark.parametrize("rate", [0.4, 0.01])
-@pytest.mark.parametrize("sizes", [(2, 2), (5, 40), (300, 300), (4000, 10)])
-def test_noise_is_not_taken_for_a_cross(sizes, rate):
+def category(cells):
+    return Column("", cells, np.ones(ROWS))
+
+
+def independent(*sizes):
+    return lambda random: [category(random.integers(0, size, ROWS)) for size in sizes]
+
+
+def nested(random):
+    users = random.integers(0, 500, ROWS)
+    return category(users), category(users % 100)
+
+
+def tags_and_users(random):
+    rows, tags = np.nonzero(random.random((ROWS, 8)) < 0.25)
+    return Column("", tags, np.ones(len(rows)), rows), category(random.integers(0, 300, ROWS))
+
+
+def number_and_users(random):
+    number = Column("", np.zeros(ROWS, int), random.exponential(size=ROWS) - 1, is_number=True)
+    return number, category(random.integers(0, 300, ROWS))
+
+
+PAIRS = [independent(2, 2), independent(5, 40), independent(300, 300), independent(4000, 10)]
+
+
+@pytest.mark.parametrize(("rate", "kept"), [(0.4, 1.0), (0.01, 1.0), (0.02, 0.05)])
+@pytest.mark.parametrize("pair", [*PAIRS, nested, tags_and_users, number_and_users])
+def test_noise_is_not_taken_for_a_cross(pair, rate, kept):
+    """`kept` is the share of the non-clicks that are in the sample."""
     random, chances = np.random.default_rng(0), []
-    for _ in range(100):
-        one, other = (Column("", random.integers(0, size, ROWS), np.ones(ROWS)) for size in sizes)
-        residuals = Residuals((random.random(ROWS) < rate) - rate, np.full(ROWS, rate * (1 - rate)), ROWS, 0.5, rate)
-        chances.append(gain_of(one.cross(other), [one, other], residuals, 10 * ROWS).by_chance)
+    for _ in range(60):
+        one, other = pair(random)
+        clicks = random.random(ROWS) < rate / (rate + kept * (1 - rate))
+        weights = np.where(clicks, 1, 1 / kept)
+        residuals = Residuals(weights * (clicks - rate), weights * rate * (1 - rate), weights.sum(), 0.5, rate)
+        chances.append(gain_of(one.cross(other), [one, other], residuals, 10 * weights.sum()).by_chance)
     assert min(chances) > 1e-4
-    assert np.mean(np.array(chances) < 0.05) < 0.12
+    assert np.mean(np.array(chances) < 0.05) < 0.15

@@ -28,13 +28,15 @@ class Gain:
 
 def gain_of(new: Column, present: Sequence[Column], residuals: Residuals, training_weight: float) -> Gain:
     """What the `present` columns could explain on their own, such as a user's changed mood, does not count."""
-    errors = new.per_entry(_unexplained(residuals, present)) * new.values
+    present = sorted(present, key=lambda column: (column.rows is None, column.size))
+    unexplained = _unexplained(residuals, present)
+    errors = new.per_entry(unexplained) * new.values
     curvatures = new.per_entry(residuals.curvatures) * new.values**2
     squares = errors**2
     error, noise, curvature = new.sums(errors), new.sums(squares), new.sums(curvatures)
     paired_curvature = curvature**2 - new.sums(curvatures**2)
     say = 1 / (curvature + 4 * curvatures.mean() + _TINY)
-    evidence = say @ (error**2 - noise)
+    evidence = say @ (error**2 - noise + _lost_to_centering(new, present[-1], unexplained, residuals.curvatures))
     if evidence <= 1e-9 * (say @ noise) or say @ paired_curvature <= 0:
         return Gain()
 
@@ -54,10 +56,9 @@ def gain_of(new: Column, present: Sequence[Column], residuals: Residuals, traini
 
 
 def _unexplained(residuals: Residuals, columns: Sequence[Column]) -> Array:
-    """The errors after Newton steps on each column's own weights. The finest goes last, to be left at zero."""
+    """The errors after Newton steps on each column's own weights. Those of the last are left at zero."""
     errors, curvatures, rows = residuals.errors, residuals.curvatures, len(residuals.errors)
     errors = errors - curvatures * errors.sum() / (curvatures.sum() + _TINY)
-    columns = sorted(columns, key=lambda column: (column.rows is None, column.size))
     # The values of one row step at once, so each takes only its share of the way.
     stiffness = [
         one.sums(one.per_entry(curvatures * one.per_row(one.values**2, rows)) * (one.values != 0)) + _TINY
@@ -68,6 +69,17 @@ def _unexplained(residuals: Residuals, columns: Sequence[Column]) -> Array:
             steps = column.sums(column.per_entry(errors) * column.values) / own
             errors = errors - curvatures * column.per_row(steps[column.cells] * column.values, rows)
     return errors
+
+
+def _lost_to_centering(new: Column, finest: Column, errors: Array, curvatures: Array) -> Array | float:
+    """Errors that were made to sum to zero within each user, say, are slightly opposed. By cell, this undoes it."""
+    if finest.is_number or finest.rows is not None:
+        return 0.0
+    curvatures = curvatures * finest.values
+    paired = finest.sums(curvatures) ** 2 - finest.sums(curvatures**2)
+    opposition = np.divide(finest.sums(errors**2 * finest.values), paired, np.zeros(finest.size), where=paired > 1e-12)
+    shares = new.per_entry(curvatures * np.sqrt(opposition)[finest.cells]) * new.values
+    return new.sums(shares) ** 2 - new.sums(shares**2)
 
 
 def _for_overlap(

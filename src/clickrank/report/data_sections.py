@@ -116,7 +116,7 @@ def _drift(days: dict[str, Any]) -> list[Chart]:
                 means[column] = (share(sums, filled) - mean) / np.sqrt(variance)
     charts = (
         ("Missing values", nulls, axis("share of the rows", tickformat=".3~%", rangemode="tozero")),
-        ("Means of the numbers", means, axis("standard deviations from the mean")),
+        ("Means of the numbers", means, axis("standard deviations", autorangeoptions={"include": [-1, 1]})),
     )
     return [_most_moved(f"{title} by {periods.name}", periods, own, y) for title, own, y in charts if own]
 

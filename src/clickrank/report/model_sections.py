@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from clickrank.arrays import Array
 from clickrank.display import describe_fit, is_constant
 from clickrank.report.parts import (
     BLUE,
@@ -103,25 +104,26 @@ def _odds_ratios(ratios: list[dict[str, Any]], std_errors: str | None) -> Chart:
         ],
         "hoverinfo": "text+x",
     }
-    # An interval may be all but endless, so the estimates decide the range.
-    decades = np.log10(np.clip([*value, 1.0], 1e-30, 1e30))
-    margin = 0.4 * np.ptp(decades) + 0.01
     layout = named_rows(short) | {
-        "xaxis": axis(
-            "odds ratio",
-            type="log",
-            range=[decades.min() - margin, decades.max() + margin],
-            tickformat=".3~g",
-            nticks=6,
-        ),
+        "xaxis": _ratio_axis(value),
         "shapes": [{"type": "line", "x0": 1, "x1": 1, "yref": "paper", "y0": 0, "y1": 1, "line": {"color": GREY}}],
     }
     note = f"With {std_errors} 95% intervals. A number's ratio is for one more unit of its column."
     return Chart("Strongest odds ratios", [trace], layout, note)
 
 
+def _ratio_axis(ratios: Array) -> dict[str, Any]:
+    """An interval may be all but endless, so the estimates decide the range. Three ticks fit any width."""
+    decades = np.log10(np.clip([*ratios, 1.0], 1e-30, 1e30))
+    margin, reach = 0.4 * np.ptp(decades) + 0.01, np.abs(decades).max()
+    ticks = [float(f"{10**decade:.{2 if reach > 0.1 else 3}g}") for decade in (-reach, 0, reach)]
+    span = [decades.min() - margin, decades.max() + margin]
+    return axis("odds ratio", type="log", range=span, tickvals=ticks, ticktext=[f"{tick:g}" for tick in ticks])
+
+
 def _importance(details: dict[str, Any]) -> Chart:
     shown = _by_feature(details["importance"][:_MOST_FEATURES])
     bars = {"type": "bar", "orientation": "h", "x": [*shown.values()], "y": [*range(len(shown))], "hoverinfo": "x"}
-    layout = named_rows([*shown]) | {"xaxis": axis("standard deviation of its share of the logit")}
-    return Chart("Importance of each feature", [bars | {"marker": {"color": BLUE}}], layout)
+    layout = named_rows([*shown]) | {"xaxis": axis("importance")}
+    note = "The standard deviation of its share of the logit, over the fitted rows."
+    return Chart("Importance of each feature", [bars | {"marker": {"color": BLUE}}], layout, note)

@@ -1,4 +1,6 @@
-const axis = { gridcolor: "#eef1f5", zeroline: false, automargin: true, fixedrange: true, title: { standoff: 8 } };
+const axis = {
+  gridcolor: "#eef1f5", zeroline: false, ticklabelstandoff: 4, automargin: true, fixedrange: true, title: { standoff: 8 },
+};
 const template = {
   layout: {
     font: { family: getComputedStyle(document.body).fontFamily, size: 12, color: "#475467" },

@@ -11,7 +11,7 @@ from clickrank.arrays import Array
 BLUE, ORANGE, GREEN, GREY, RED, PURPLE = "#2f6fde", "#e8890c", "#17976b", "#98a2b3", "#d6453d", "#8657d6"
 PALETTE = (BLUE, ORANGE, GREEN, PURPLE, RED)
 PART_COLOURS = {"train": GREY, "validation": ORANGE, "test": BLUE}
-_MOST_PERIODS = 150
+_MOST_PERIODS = 92
 _LABEL_LENGTH = 26
 
 

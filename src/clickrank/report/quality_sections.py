@@ -27,6 +27,7 @@ from clickrank.report.parts import (
 )
 
 _PERCENT = {"tickformat": ".3~%", "rangemode": "tozero"}
+_WHOLE = {"tickformat": ".0%", "range": [0, 1.02], "dtick": 0.25}
 _VALUES_OF_A_SLICE = 8
 
 
@@ -54,12 +55,12 @@ def probabilities(record: Record) -> Section:
         Chart(
             f"ROC, area {number(last['auc'])}",
             [*roc, guide("chance", [0, 1], [0, 1])],
-            {"xaxis": axis("false positive rate", **_PERCENT), "yaxis": axis("recall", **_PERCENT)},
+            {"xaxis": axis("false positive rate", **_WHOLE), "yaxis": axis("recall", **_WHOLE)},
         ),
         Chart(
             f"Precision and recall, area {number(last['pr_auc'])}",
             [*precision, guide("chance", [0, 1], [rate, rate])],
-            {"xaxis": axis("recall", **_PERCENT), "yaxis": axis("precision", **_PERCENT)},
+            {"xaxis": axis("recall", **_WHOLE), "yaxis": axis("precision", **_PERCENT)},
         ),
     ]
     if not (labels := record.held_out[record.last_part].get("labels")):
@@ -94,7 +95,7 @@ def breakdown(record: Record) -> Section:
     if not (part := record.last_part):
         return Section("Breakdown")
     parts: list[Part] = [*_by_period(record)] if record.manifest["split"].get("end") else []
-    slices = sorted(record.details[part]["slices"], key=lambda one: (one["feature"], -one["weight"]))
+    slices = sorted(record.details[part]["slices"], key=lambda one: (one["feature"], -one["weight"], one["value"]))
     for title, is_identity in (("New and known users and items", True), ("Slices", False)):
         by_feature: dict[str, list[dict[str, Any]]] = {}
         for one in slices:
