@@ -59,7 +59,7 @@ def reporting(
             **options: Any,
         ) -> None:
             signal.signal(signal.SIGTERM, signal.default_int_handler)
-            with progress_on_stderr(), redirect_stdout(sys.stderr):
+            with progress_on_stderr(verbose), redirect_stdout(sys.stderr):
                 summary, status = _outcome(lambda: command(Invocation(file, overrides, verbose), **options), verbose)
             if as_json:
                 click.echo(json.dumps(summary, allow_nan=False))

@@ -13,6 +13,7 @@ from clickrank.errors import ConfigError, suggestion
 from clickrank.redaction import redact
 
 _PATH_KEYS = {"output", "work", "path", "suite"}
+_KEYED_BY_COLUMN = {"derive", "multi"}
 
 
 def load_config(file: str | os.PathLike[str] | None, overrides: Iterable[str] = ()) -> Config:
@@ -57,13 +58,13 @@ def _apply(settings: dict[str, Any], override: str) -> None:
     try:
         for step in tables:
             table = table[int(step)] if isinstance(table, list) else table.setdefault(step, {})
-        table[name] = value if "derive" in tables else _from_working_folder(name, value)
+        table[name] = value if _KEYED_BY_COLUMN & set(tables) else _from_working_folder(name, value)
     except (AttributeError, IndexError, TypeError, ValueError):
         raise ConfigError(f"--set {key}: {'.'.join(tables)} is not a table of the config.", "config") from None
 
 
 def _from_working_folder(key: str, value: Any) -> Any:
-    if isinstance(value, dict) and key != "derive":
+    if isinstance(value, dict) and key not in _KEYED_BY_COLUMN:
         return {name: _from_working_folder(name, item) for name, item in value.items()}
     if isinstance(value, list):
         return [_from_working_folder(key, item) for item in value]
@@ -106,7 +107,8 @@ def _explain(problem: Any) -> str:
             for table, field in Config.model_fields.items()
             if name in getattr(field.annotation, "model_fields", ())
         ]
-        return f"unknown key `{key}`. " + suggestion(key if homes else name, homes or section.model_fields)
+        advice = f"Did you mean {homes[0]!r}?" if homes else suggestion(name, section.model_fields)
+        return f"unknown key `{key}`. {advice}"
     if problem["type"] == "value_error":
         return f"`{key}`: {problem['ctx']['error']}." if key else f"{problem['ctx']['error']}."
     field = section.model_fields.get(name)

@@ -64,7 +64,7 @@ Paths = Annotated[list[Path], BeforeValidator(_listed), Field(min_length=1)]
 Names = Annotated[list[Annotated[str, Field(min_length=1)]], BeforeValidator(_listed)]
 Length = Annotated[str, AfterValidator(_checked_length)]
 Boundary = Annotated[str | float, BeforeValidator(_checked_boundary)]
-Strength = Annotated[float, Field(ge=0)]
+Strength = Annotated[float, Field(ge=0, strict=True)]
 
 
 class Section(BaseModel):

@@ -17,6 +17,13 @@ class Block:
     def __len__(self) -> int:
         return self.labels.shape[1]
 
+    @property
+    def weight(self) -> float:
+        return len(self) if self.row_weights is None else self.row_weights.sum()
+
+    def weighted(self, amounts: Array) -> Array:
+        return amounts if self.row_weights is None else amounts * self.row_weights
+
     def logits(self, weights: Array) -> Array:
         return logits_of(self.matrices, weights, len(self))
 

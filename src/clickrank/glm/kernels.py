@@ -49,6 +49,15 @@ def scatter_one_hot(codes: Array, starts: Array, amounts: Array, sums: Array) ->
 
 
 @compiled
+def gather_dense(values: Array, weights: Array, logits: Array) -> None:
+    """Not BLAS, whose rounding depends on a row's place: equal rows must tie exactly."""
+    for j in range(len(weights)):
+        column, weight = values[j], weights[j]
+        for row in range(len(logits)):
+            logits[row] += weight * column[row]
+
+
+@compiled
 def gather_sparse(offsets: Array, slots: Array, values: Array, weights: Array, logits: Array) -> None:
     """No `values` means that all are 1."""
     for row in range(len(logits)):
@@ -91,3 +100,13 @@ def add_half_gram(rows: Array, places: Array, values: Array, curvature: Array, h
             for second in range(first):
                 line[these[second]] += scaled * amounts[second]
         start = ends[row]
+
+
+@compiled
+def add_scaled_rows(rows: Array, places: Array, values: Array, dense: Array, sums: Array) -> None:
+    """Add Xᵀ · dense to `sums`, with X given as for `add_half_gram`."""
+    for entry in range(len(rows)):
+        if places[entry] >= 0:
+            source, target = dense[rows[entry]], sums[places[entry]]
+            for column in range(len(source)):
+                target[column] += values[entry] * source[column]

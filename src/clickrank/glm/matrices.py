@@ -49,7 +49,7 @@ class Dense:
     slots: Array  # (columns,)
 
     def add_product(self, weights: Array, logits: Array) -> None:
-        logits += weights[self.slots] @ self.values
+        kernels.gather_dense(np.ascontiguousarray(self.values), weights[self.slots], logits)
 
     def add_transposed(self, amounts: Array, sums: Array) -> None:
         sums[self.slots] += self.values @ amounts
@@ -58,7 +58,7 @@ class Dense:
         return replace(self, values=self.values**2)
 
     def take(self, rows: Array | slice) -> Self:
-        return replace(self, values=self.values[:, rows])
+        return replace(self, values=np.ascontiguousarray(self.values[:, rows]))
 
     def entries(self) -> Entries:
         columns, rows = np.nonzero(self.values)

@@ -108,14 +108,9 @@ class Lbfgs:
         at_zero = self.point.weights == 0
         at_zero[:, 0] = False
         free = ~at_zero | (gradient != 0)
-        for _ in range(3):
-            pairs = [_Pair.of(pair.step * free, pair.change * free) for pair in self._pairs]
-            direction = self._two_loops(gradient * free, pairs, free)
-            wrong_way = at_zero & (direction * gradient > 0)
-            if not wrong_way.any():
-                break
-            free = free & ~wrong_way
-        return direction * free
+        pairs = [_Pair.of(pair.step * free, pair.change * free) for pair in self._pairs]
+        direction = self._two_loops(gradient * free, pairs, free)
+        return direction * (free & ~(at_zero & (direction * gradient > 0)))
 
     def _two_loops(self, gradient: Array, pairs: list[_Pair], free: Array | None) -> Array:
         direction, amounts = -gradient, []
@@ -157,7 +152,11 @@ class Lbfgs:
         """Under separation the loss stops falling, while Newton's step still makes some weights grow."""
         self._start_afresh()
         weights, step = self.point.weights, -self._precondition(self.point.gradient, None)
-        growing = (np.abs(step) > np.maximum(0.1, 0.01 * np.abs(weights))) & (step * weights > 0)
+        gain = max(-float(np.vdot(self.point.gradient, step)), 1e-12)
+        # A step that would cost much if its weight moved alone, and costs nothing with the others, may be short.
+        moves_with_others = step**2 * self.curvature.diagonal > 1e3 * gain
+        shortest = np.where(moves_with_others, 1e-4 * np.abs(weights), np.maximum(0.1, 0.01 * np.abs(weights)))
+        growing = (np.abs(step) > shortest) & (step * weights > 0)
         speed = np.abs(weights if self.point.loss < 1e-6 else step * growing).max(axis=0)[1:]
         return tuple(int(slot) + 1 for slot in np.argsort(-speed)[:5] if speed[slot] > speed.max() / 4)
 

@@ -1,8 +1,9 @@
 """Ranks a catalogue. Each user meets their exclusions in one shard, which reads the items a part at a time."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from functools import reduce
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -37,6 +38,10 @@ class Listing:
     originals: Originals
     """Of the id."""
 
+    @property
+    def rows(self) -> int:
+        return sum(piece.rows for piece in self.pieces)
+
     def read(self, piece: Piece) -> tuple[pa.Table, dict[str, Any]]:
         rows, sums = self.good.read(piece, self.columns)
         return pa.table({name: cells.plain(rows.table[name]) for name in self.columns}), sums
@@ -66,6 +71,19 @@ class Audience:
         return Audience(self.table.slice(start, size), self.excluded_rows[own] - start, self.excluded_keys[own])
 
 
+class _Part(NamedTuple):
+    catalogue: Catalogue
+    ids: pa.Array
+    keys: Array
+    """The hashes of the ids."""
+
+
+class _Best(NamedTuple):
+    picks: Picks
+    ids: pa.Array
+    keys: Array
+
+
 @dataclass(frozen=True)
 class CatalogueRanking:
     users: Listing
@@ -76,9 +94,9 @@ class CatalogueRanking:
         self, engine: Engine, ranker: Shared[Ranker], exposure: Shared[Exposure], top: int, folder: Location
     ) -> dict[str, Any]:
         def finish(shard: int, audience: Audience) -> dict[str, Any]:
-            step = max(1, _PICKS_AT_ONCE // min(top, max(self.item_rows, 1)))
+            step = max(1, _PICKS_AT_ONCE // min(top, max(self.items.rows, 1)))
             # One part of the catalogue stays ready; several are read again for each batch of users.
-            ready = [*self._catalogues(ranker.value, exposure.value)] if self.item_rows <= ITEMS_AT_ONCE else None
+            ready = [*self._catalogues(ranker.value, exposure.value)] if self.items.rows <= ITEMS_AT_ONCE else None
             found = []
             for batch, start in enumerate(range(0, len(audience.table), step)):
                 some = audience.slice(start, step)
@@ -119,19 +137,15 @@ class CatalogueRanking:
         )
         return sums.pop("footers", []), sums
 
-    @property
-    def item_rows(self) -> int:
-        return sum(piece.rows for piece in self.items.pieces)
-
-    def _catalogues(self, ranker: Ranker, exposure: Exposure) -> Iterator[tuple[Catalogue, pa.Array, Array]]:
+    def _catalogues(self, ranker: Ranker, exposure: Exposure) -> Iterator[_Part]:
         for items in self.items.parts(ITEMS_AT_ONCE):
             ids, keys = self.items.ids(items), cells.key_hashes(items[self.items.id])
-            yield Catalogue(ranker, items, ids, exposure.bonus(keys)), ids, keys
+            yield _Part(Catalogue(ranker, items, ids, exposure.bonus(keys)), ids, keys)
 
     def _by_user(self, engine: Engine, finish: Callable[[int, Audience], dict[str, Any]]) -> dict[str, Any]:
         sources = [(piece, True) for piece in self.users.pieces] + [(piece, False) for piece in self.exclusions]
         rows = [piece.rows for piece, _ in sources]
-        shards = max(row_shards(engine, sum(rows)), min(engine.cores, sum(rows) * self.item_rows // 10**7))
+        shards = max(row_shards(engine, sum(rows)), min(engine.cores, sum(rows) * self.items.rows // 10**7))
 
         def send(hand: Sequence[tuple[Piece, bool]]) -> Iterator[tuple[int, Any]]:
             for piece, holds_users in hand:
@@ -161,23 +175,17 @@ class CatalogueRanking:
             return add_up(partitions.exchange(send, shards, gather))
 
 
-def _merged(catalogues: Any, audience: Audience, top: int) -> tuple[Picks, pa.Array, Array]:
-    """The best of each part of the catalogue, merged as they come; with each pick's id and its hash."""
-    best = None
-    for catalogue, ids, keys in catalogues:
-        picks = catalogue.top(audience.table, top, audience.excluded_rows, audience.excluded_keys)
-        ids, keys = ids.take(picks.items), keys[picks.items]
-        if best:
-            picks, ids = (
-                Picks(*map(np.concatenate, zip(best[0], picks, strict=True))),
-                pa.concat_arrays([best[1], ids]),
-            )
-            rows, _ = best_first(picks.users, picks.scores, lambda tied, ids=ids: cells.ranks(ids.take(tied)), top)  # type: ignore[misc]
-            picks, ids, keys = (
-                Picks(*(values[rows] for values in picks)),
-                ids.take(rows),
-                np.concatenate([best[2], keys])[rows],
-            )
-        best = picks, ids, keys
-    assert best
-    return best
+def _merged(parts: Iterable[_Part], audience: Audience, top: int) -> _Best:
+    """The best of each part of the catalogue, merged as they come."""
+
+    def best_of(part: _Part) -> _Best:
+        picks = part.catalogue.top(audience.table, top, audience.excluded_rows, audience.excluded_keys)
+        return _Best(picks, part.ids.take(picks.items), part.keys[picks.items])
+
+    def better(one: _Best, other: _Best) -> _Best:
+        picks = Picks(*map(np.concatenate, zip(one.picks, other.picks, strict=True)))
+        ids, keys = pa.concat_arrays([one.ids, other.ids]), np.concatenate([one.keys, other.keys])
+        rows, _ = best_first(picks.users, picks.scores, lambda tied: cells.ranks(ids.take(tied)), top)
+        return _Best(Picks(*(values[rows] for values in picks)), ids.take(rows), keys[rows])
+
+    return reduce(better, map(best_of, parts))

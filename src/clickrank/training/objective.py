@@ -11,6 +11,7 @@ from clickrank.arrays import Array
 from clickrank.engine import DIRECT_PARTITIONS, Shared
 from clickrank.glm import sums
 from clickrank.glm.blocks import Block
+from clickrank.glm.hessian import HessianSums, hessian_sums
 from clickrank.glm.losses import Loss
 from clickrank.optim.problem import Curvature, Point
 from clickrank.training.encoded import Encoded
@@ -20,7 +21,8 @@ _SHARD_BYTES = 2**23
 _HESSIAN_PARTITIONS = 4
 _HESSIAN_ROWS_PER_SLOT = 25
 _HESSIAN_PRODUCTS = 2e7
-_BLOCK_SCALE, _SMALLEST_BLOCK, _LARGEST_BLOCK = 4.5, 1000, 4000
+_BLOCK_SCALE, _SMALLEST_BLOCK, _LARGEST_BLOCK = 4.5, 300, 4000
+_WHOLE_BLOCK = 1000  # A model this small gets Newton's own steps.
 
 
 @dataclass(frozen=True)
@@ -43,13 +45,13 @@ class _Sample:
 
 
 class Objective:
-    def __init__(self, data: Encoded, loss: Loss, counts: Array, groups: Array | None = None) -> None:
+    def __init__(self, data: Encoded, loss: Loss, counts: Array) -> None:
         """`counts` says how many rows have each slot. The bias, which all have, comes first."""
         self._data, self._loss, self._counts, self.passes = data, loss, counts, 0
         per_row = counts.sum() / counts[0]
         # The block's cost grows with the cube of its size, and a pass's with the number of entries.
         size = int(np.clip(_BLOCK_SCALE * np.cbrt(per_row * data.rows), _SMALLEST_BLOCK, _LARGEST_BLOCK))
-        self._slots = _most_frequent(counts, size)
+        self._slots = _most_frequent(counts, size if np.count_nonzero(counts) > _WHOLE_BLOCK else _WHOLE_BLOCK)
         self._sample_rows = max(_HESSIAN_ROWS_PER_SLOT * len(self._slots), _HESSIAN_PRODUCTS / per_row**2)
 
     def at(self, weights: Array, curvature: bool = False) -> Point:
@@ -78,7 +80,7 @@ class Objective:
         loss = totals[0].loss / totals[0].weight
         if sample is None:
             return Point(weights, loss, means)
-        hessian: sums.HessianSums = results[0][1]
+        hessian: HessianSums = results[0][1]
         block = hessian.half + hessian.half.T
         block /= max(hessian.weight, 1e-300)
         left_out = max(totals[0].weight / hessian.weight - 1, 0.0) if hessian.weight else self._data.rows
@@ -124,7 +126,7 @@ def _sum_partition(
             touched = np.flatnonzero(own.any(axis=0)).astype(np.int32)
         yield shard, _Part(found.loss, found.weight, own if touched is None else own[:, touched], touched)
     if sample and items.number in sample.partitions:
-        yield 0, sums.hessian_sums(blocks(items), loss, weights, sample.slots, sample.stride)
+        yield 0, hessian_sums(blocks(items), loss, weights, sample.slots, sample.stride)
 
 
 def _add_shard(bounds: Array, shard: int, received: list[Any]) -> tuple[_Part, Any]:

@@ -1,0 +1,60 @@
+"""Writes the config's reference page from its schema: python -m clickrank.config.reference > docs/config.md"""
+
+import json
+from typing import Any, Literal, get_args, get_origin
+
+from pydantic.fields import FieldInfo
+
+from clickrank.config.schema import Config, Files, Join, Section
+
+_INTRODUCTION = """\
+# The config
+
+A TOML file, given with `-c`. `--set key=value` overrides a dotted key with a TOML value, and a bare word is a string:
+`--set model.l2=0.01`, `--set log.join.0.path=films.csv`. An unknown key is refused, with the nearest known one.
+Paths are relative to the file, and on the command line to the working folder. Lengths of time are written `90m`,
+`12h`, `7d` or `4w`. Wherever a list of names is taken, one name alone will do.
+
+This page is made from the schema by `python -m clickrank.config.reference`.
+"""
+
+
+def reference() -> str:
+    sections = {name: field.annotation for name, field in Config.model_fields.items() if _is_section(field.annotation)}
+    parts = [_INTRODUCTION, _table("Top level", Config, skip=set(sections))]
+    for name, section in sections.items():
+        parts.append(_table(f"`[{name}]`", section, skip=set()))
+        if name == "log":
+            shared = ", ".join(f"`{key}`" for key in Files.model_fields)
+            parts += [_table("`[[log.join]]`", Join, skip=set(Files.model_fields)), f"It also takes {shared}.\n"]
+    return "\n".join(parts)
+
+
+def _is_section(annotation: Any) -> bool:
+    return isinstance(annotation, type) and issubclass(annotation, Section)
+
+
+def _table(title: str, section: Any, skip: set[str]) -> str:
+    rows = [
+        f"| `{name}` | {_default(field)} | {_meaning(field)} |"
+        for name, field in section.model_fields.items()
+        if name not in skip
+    ]
+    return "\n".join([f"## {title}", "", "| key | default | meaning |", "|---|---|---|", *rows, ""])
+
+
+def _default(field: FieldInfo) -> str:
+    if field.is_required():
+        return "required"
+    return "" if field.default in (None, [], {}) else f"`{json.dumps(field.default)}`"
+
+
+def _meaning(field: FieldInfo) -> str:
+    literals = [kind for kind in (field.annotation, *get_args(field.annotation)) if get_origin(kind) is Literal]
+    choices = [f"`{json.dumps(choice)}`" for kind in literals for choice in get_args(kind)]
+    listed = f"One of {', '.join(choices)}. " if len(choices) > 1 else ""
+    return listed + " ".join((field.description or "").split())
+
+
+if __name__ == "__main__":
+    print(reference(), end="")

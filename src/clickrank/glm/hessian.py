@@ -1,0 +1,58 @@
+"""A dense block of the loss's Hessian."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from clickrank.arrays import Array
+from clickrank.glm import kernels
+from clickrank.glm.blocks import Block
+from clickrank.glm.losses import Loss
+from clickrank.glm.matrices import Dense
+
+
+@dataclass(frozen=True)
+class HessianSums:
+    half: Array
+    """With its transpose added, the block."""
+    weight: float
+    outside: Array
+    """Of the entries that are not in the block: the sum of their squares, and of each row's total, squared."""
+
+    def __add__(self, other: "HessianSums") -> "HessianSums":
+        return HessianSums(self.half + other.half, self.weight + other.weight, self.outside + other.outside)
+
+
+def hessian_sums(blocks: Iterable[Block], loss: Loss, weights: Array, slots: Array, stride: int) -> HessianSums:
+    """Over every `stride`th row, for some slots, of which the bias is the first."""
+    places = np.full(weights.shape[1], -1, np.int32)
+    places[slots] = np.arange(len(slots))
+    half, weight, outside = np.zeros((len(slots), len(slots))), 0.0, np.zeros(2)
+    for whole in blocks:
+        block = whole.take(np.arange(0, len(whole), stride)) if stride > 1 else whole
+        outside += _add_block(block, block.weighted(loss.curvature(block.logits(weights))), places, half)
+        weight += block.weight
+    return HessianSums(half, weight, outside)
+
+
+def _add_block(block: Block, curvature: Array, places: Array, half: Array) -> tuple[float, float]:
+    bias = np.arange(len(block)), np.zeros(len(block), np.int64), np.ones(len(block))
+    entries = [bias, *(matrix.entries() for matrix in block.matrices if not isinstance(matrix, Dense))]
+    rows, slots, values = map(np.concatenate, zip(*entries, strict=True))
+    own = places[slots]
+    kernels.add_half_gram(rows, own, values, curvature, half)
+    left_out = np.abs(values) * (own < 0)
+    squares, totals = left_out @ left_out, np.bincount(rows, left_out)
+    for dense in (matrix for matrix in block.matrices if isinstance(matrix, Dense)):  # A block has at most one.
+        inside = places[dense.slots] >= 0
+        columns, kept = places[dense.slots[inside]], dense.values[inside]
+        scaled, crossed = np.ascontiguousarray((kept * curvature).T), np.zeros((len(half), len(columns)))
+        kernels.add_scaled_rows(rows, own, values, scaled, crossed)
+        crossed[columns] += kept @ scaled / 2
+        half[:, columns] += crossed
+        squares, totals = (
+            squares + np.sum(dense.values[~inside] ** 2),
+            totals + np.abs(dense.values[~inside]).sum(axis=0),
+        )
+    return float(squares), float(totals @ totals)

@@ -1,0 +1,123 @@
+"""Opens the users, the items and the exclusions, and works out which of them gives each of the model's columns."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from clickrank.errors import DataError, listing, suggestion
+from clickrank.log.dataset import Dataset, scan
+from clickrank.log.names import Names, unique
+from clickrank.log.originals import Originals, Quarantine
+from clickrank.log.pieces import Piece
+from clickrank.log.repeats import first_repeated
+from clickrank.ranking.catalogue import CatalogueRanking, Listing
+from clickrank.ranking.scoring import GoodRows
+from clickrank.storage import Location
+from clickrank.workflows.applying import Applier
+
+MAX_PREPARED_PAIRS = 2_000_000_000
+
+
+@dataclass(frozen=True)
+class CatalogueInputs:
+    ranking: CatalogueRanking
+    accounts: tuple[dict[str, Any], dict[str, Any]]
+    """Of the users' rows, and of the items'."""
+    pairs: Dataset | None
+    """The columns of a pair, if some feature has to be prepared pair by pair."""
+
+
+def open_catalogue(
+    applier: Applier, users_path: str, items_path: str, exclude_path: str | None, quarantine: Location
+) -> CatalogueInputs:
+    user, item = applier.model.identities()
+    users, items = _open(applier, users_path, [user]), _open(applier, items_path, [item])
+    for data in (users, items):
+        if not data.rows:
+            raise DataError(f"{data.name} has no rows, so there is nothing to rank.", "empty")
+    of_users, of_items = _sides(applier, users, items)
+    pairs = None
+    if set(applier.model.columns) - {*of_users, *of_items}:
+        pairs = _pair_columns(applier, users, items)
+        of_users = unique([user, *(name for name in users.columns if not Names([user, item]).has(name))])
+        of_items = unique([item, *(name for name in items.columns if not Names([item, *of_users]).has(name))])
+    user_listing, user_account = _listing(applier, users, of_users, Quarantine(quarantine, _as_they_came(users), 0))
+    item_listing, item_account = _listing(applier, items, of_items, Quarantine(quarantine, _as_they_came(items), 1))
+    exclusions: list[Piece] = []
+    if exclude_path:
+        excluded = _open(applier, exclude_path, [user, item])
+        excluded.refuse_broken_lines(applier.job.engine(excluded.rows))
+        exclusions = excluded.pieces
+    return CatalogueInputs(
+        CatalogueRanking(user_listing, item_listing, exclusions), (user_account, item_account), pairs
+    )
+
+
+def _open(applier: Applier, path: str, ids: list[str]) -> Dataset:
+    data = applier.open(path)
+    for name in ids:
+        if not data.fields.has(name):
+            raise DataError(f"{data.name} has no column {name!r}. {suggestion(name, data.fields)}", "columns")
+    return data
+
+
+def _as_they_came(data: Dataset) -> Originals:
+    return Originals(dict(data.columns))
+
+
+def _sides(applier: Applier, users: Dataset, items: Dataset) -> tuple[list[str], list[str]]:
+    """The model's columns that the users give, and those that the items give, each led by its id."""
+    (user, item), log = applier.model.identities(), applier.log
+    of_users, of_items = [user], [item]
+    for name in (name for name in applier.model.columns if name not in (user, item)):
+        is_items_own = items.fields.has(name) and name != log.position
+        if is_items_own and users.fields.has(name):
+            raise DataError(f"Both {users.name} and {items.name} have the feature {name!r}. Keep it in one.", "columns")
+        if not is_items_own and applier.can_make(applier.fixed(users, top_slot=True), name):
+            of_users.append(name)
+        elif applier.can_make(applier.fixed(items, top_slot=True), name):
+            of_items.append(name)
+    return of_users, of_items
+
+
+def _pair_columns(applier: Applier, users: Dataset, items: Dataset) -> Dataset:
+    pairs = users.with_columns(items)
+    fixed = applier.fixed(pairs, top_slot=True)
+    if missing := [name for name in applier.model.columns if not applier.can_make(fixed, name)]:
+        raise DataError(
+            f"Neither {users.name} nor {items.name} gives {listing(missing)}, which the model needs. "
+            "Add it to one of them; if it belongs to a pair, list the pairs and use `rank --input`.",
+            "columns",
+        )
+    if users.rows * items.rows > MAX_PREPARED_PAIRS:
+        raise DataError(
+            f"Some features have to be worked out for each of {users.rows * items.rows:,} pairs, and the limit is "
+            f"{MAX_PREPARED_PAIRS:,}. Rank fewer users at a time, or put a cross in the place of the feature that "
+            "needs both sides.",
+            "limit",
+        )
+    return pairs
+
+
+def _listing(
+    applier: Applier, data: Dataset, columns: list[str], quarantine: Quarantine
+) -> tuple[Listing, dict[str, Any]]:
+    """Checks and accounts for the rows once, so that the ranking can read them as often as it needs."""
+    applier.refuse_partial_files(data)
+    key, ready = columns[0], applier.prepare(applier.fixed(data, top_slot=True), columns)
+    if repeated := first_repeated(ready.engine, ready.data.pieces, [key]):
+        raise DataError(f"{data.name} has {repeated[1]} rows for {repeated[0]}. Give each once.", "repeated_key")
+    reader, features = replace(ready.reader, required=(key,)), applier.model.scorer.encoder.features
+    own = [number for number, feature in enumerate(features) if set(feature.columns) <= set(columns)]
+
+    def check(piece: Piece) -> dict[str, Any]:
+        rows, sums = GoodRows(reader, quarantine).read(piece, columns)
+        unseen = np.zeros((len(features), 2), np.int64)
+        for number in own:
+            encoder.value.encode_feature(number, rows.table, unseen[number])
+        return sums | {"unseen": unseen}
+
+    with ready.engine.share(applier.model.scorer.encoder) as encoder:
+        account = applier.account(ready, scan(ready.engine, ready.data.pieces, check))
+    return Listing(ready.data.pieces, GoodRows(reader, None), key, columns, Originals({key: data.fields[key]})), account
