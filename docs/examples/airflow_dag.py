@@ -6,6 +6,7 @@ from airflow.providers.standard.operators.bash import BashOperator
 from airflow.sdk import DAG
 
 CONFIG = "/etc/clickrank/clicks.toml"
+DAY = "{{ ds }}"
 REJECTED = 4
 
 with DAG(
@@ -19,12 +20,12 @@ with DAG(
 ) as dag:
     train = BashOperator(
         task_id="train",
-        bash_command=f"clickrank train -c {CONFIG} --as-of {{{{ ds }}}} --json",
+        bash_command=f"clickrank train -c {CONFIG} --as-of {DAY} --json",
         skip_on_exit_code=REJECTED,  # The same inputs would be rejected again.
     )
     score = BashOperator(
         task_id="score",
-        bash_command=f"clickrank score -c {CONFIG} --input /data/candidates/{{{{ ds }}}} --output /data/scored/{{{{ ds }}}}",
+        bash_command=f"clickrank score -c {CONFIG} --input /data/candidates/{DAY} --output /data/scored/{DAY}",
         trigger_rule="none_failed",
     )
     train >> score

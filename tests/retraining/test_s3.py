@@ -93,6 +93,7 @@ def test_the_daily_cycle(tmp_path, s3):
     remote.assert_tidy_and_discreet()
 
 
+@pytest.mark.slow
 def test_spark_workers_read_and_write_the_store(tmp_path, s3):
     """In a process of its own, whose workers inherit this module's environment."""
     remote = Remote(tmp_path, s3).deliver_through(5, rows=500)
