@@ -1,6 +1,7 @@
 import pandas as pd
 import pytest
 
+from clickrank import cells
 from clickrank.config import load_config
 from clickrank.log.splits import INSIDE
 from clickrank.workflows.intake import find_inputs, take_in
@@ -10,7 +11,6 @@ from clickrank.workflows.job import Job
 @pytest.fixture
 def read(project, spark):
     """The good rows as the fit would get them, with keys as text, and the counts of rows in `attrs`."""
-    from clickrank import cells
 
     def read(**tables):
         with Job(load_config(project.configure(**tables).config), spark) as job:

@@ -1,13 +1,15 @@
 import tomllib
+from decimal import Decimal
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from click.testing import CliRunner
 
 from clickrank.cli import main
 from clickrank.inference import sample
-from tests.support import click_log, run_command
+from tests.support import Project, click_log, run_command
 
 LOG = click_log(rows=3000)
 
@@ -56,6 +58,35 @@ def test_each_column_gets_its_use_and_the_config_runs(project, name):
     why |= dict.fromkeys(["dwell", "bought", "clicked_at"], "gives the label away")
     assert all(words in summary["left_out"][column] for column, words in why.items())
     assert project.train(None, "--set", "model.l2=0.01")["rows"]["read"] == len(log)
+
+
+def test_columns_of_every_type(project):
+    table, numbers = pa.Table.from_pandas(LOG), np.arange(len(LOG)) % 7
+    columns = {
+        "decimal": pa.array([Decimal(int(number)) / 4 for number in numbers]),
+        "binary": pa.array([bytes([200, number]) for number in numbers]),
+        "flag": pa.array(numbers > 3),
+        "half": pa.array((numbers / 8).astype("float16")),
+        "wait": pa.array(numbers, pa.duration("s")),
+        "day": pa.array(numbers.astype("int32"), pa.date32()),
+        "map": pa.array([[("a", int(number))] for number in numbers], pa.map_(pa.string(), pa.int8())),
+        "seen": pa.array([list(range(number)) for number in numbers]),
+        "events": pa.array([[{"at": 1}]] * len(LOG)),
+        "context": pa.array([{"os": f"os{number}"} if number else None for number in numbers]),
+    }
+    for name, column in columns.items():
+        table = table.append_column(name, column)
+    config, summary = drafted(project, project.write("log.parquet", table))
+    assert config["features"]["categorical"] == ["user", "item", "binary", "flag", "context.os"]
+    assert config["features"]["numeric"] == ["price", "decimal", "half"]
+    assert set(summary["left_out"]) == {"wait", "day", "map", "events"}
+    assert project.train(None, "--set", "model.l2=0.01")["status"] == "published"
+
+
+@pytest.mark.parametrize("rows", [1, 2, 30])
+def test_a_few_rows_are_enough(tmp_path, rows):
+    summary = run_command("init", Project(tmp_path).write("log.csv", LOG[:rows]))
+    assert tomllib.loads(summary["config"])["log"]["label"] == "click"
 
 
 def test_stdout_is_only_a_config_that_works_from_any_folder(project, monkeypatch):
@@ -109,7 +140,7 @@ def test_the_sample_is_bounded_and_spans_the_log(project, monkeypatch):
     assert "spans 6 days" in summary["config"]
 
 
-@pytest.mark.parametrize("campaign", ["all", "men", "women"])
+@pytest.mark.parametrize("campaign", ["men", *(pytest.param(one, marks=pytest.mark.slow) for one in ("all", "women"))])
 @pytest.mark.parametrize("policy", ["random", pytest.param("bts", marks=pytest.mark.slow)])
 def test_open_bandit(project, shared_data, policy, campaign):
     config, _ = drafted(project, shared_data / "open-bandit" / policy / campaign / f"{campaign}.csv.gz")

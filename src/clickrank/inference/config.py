@@ -54,7 +54,7 @@ def draft_config(hints: Hints) -> dict[str, Any]:
     others = ByName((name, column) for name, column in columns.items() if name not in label.columns)
     time, times = find_time(draft, others, hints.time, source.time_format, hints.timezone)
     unused = [column for column in others.values() if column is not time]
-    roles = find_roles(column for column in unused if not _leak(column, label))
+    roles = {role: column for role, column in find_roles(unused).items() if not _leak(column, label)}
     for role, column in roles.items():
         draft.guess("log", role, column.name, "from its name")
     if time:
@@ -126,7 +126,7 @@ def _leak(column: Column, label: Label) -> str | None:
 
 def _use(column: Column, is_key: bool, label: Label, times: Array | None) -> Use:
     use = use_of(column, is_key)
-    if use.kind not in ("text", "vector") and (leak := _leak(column, label)):
+    if column.distinct and use.kind not in ("text", "vector") and (leak := _leak(column, label)):
         return Use(None, leak)
     if use.kind and times is not None and not column.is_filled[times <= np.median(times)].any():
         return Use(None, "empty in the older half of the rows. Add it once the training rows have it")

@@ -26,6 +26,7 @@ _OUTCOME_NAMES = r"(.*_)?(rating|stars|reward|clicks?|label|target|outcome)"
 _COMPARISONS = {">=": operator.ge, "<=": operator.le, ">": operator.gt, "<": operator.lt, "=": operator.eq}
 _MOST_CLASSES = 100
 _BINS = 32
+_CLASS_ROWS = 10_000
 _BY_LUCK = 1e-9
 
 
@@ -118,13 +119,21 @@ def gives_away(column: Column, clicks: Array) -> str | None:
     unusual = clicks[codes != np.bincount(codes).argmax()]
     if len(unusual) and unusual.mean() >= 0.99 and clicks.mean() ** unusual.sum() < _BY_LUCK:
         return "it gives the label away, as it is set only in rows that were clicked"
-    candidates = [_held_out_rates(codes, clicks)]
+    rows = _thinned(clicks)
+    clicks = clicks[rows]
+    candidates = [_held_out_rates(codes[rows], clicks)]
     if column.kind in ("integer", "number"):
-        numbers = np.nan_to_num(column.numbers[known], nan=-np.inf)
+        numbers = np.nan_to_num(column.numbers[known][rows], nan=-np.inf)
         places = np.searchsorted(np.sort(numbers), numbers) / len(numbers)
         candidates += [_held_out_rates((places * _BINS).astype(int), clicks), places, -places]
     auc = max(telling_auc(scores, clicks, np.ones(len(clicks))) for scores in candidates)
     return f"it gives the label away, with an AUC of {auc:.3f} alone" if auc >= LEAK_AUC else None
+
+
+def _thinned(clicks: Array) -> Array:
+    """Some rows of each class. An AUC does not depend on the classes' sizes."""
+    classes = (np.flatnonzero(clicks == value) for value in (0, 1))
+    return np.concatenate([rows[:: 1 + len(rows) // _CLASS_ROWS] for rows in classes])
 
 
 def _held_out_rates(codes: Array, clicks: Array) -> Array:

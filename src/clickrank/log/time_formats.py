@@ -92,7 +92,9 @@ def _fits(text: str, name: str) -> bool:
 
 
 def _parsed(text: str, name: str) -> datetime | None:
-    if name not in _DIGITS or len(text) == len(name):
+    # `strptime` is slow to change patterns, so most ids are turned away before it.
+    may_fit = len(text) == len(name) if name in _DIGITS else re.search(r"\d[/., -]", text)
+    if may_fit:
         for pattern in _SPELLINGS.get(name, ()):
             with suppress(ValueError):
                 return datetime.strptime(text, pattern)
