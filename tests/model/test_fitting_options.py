@@ -63,12 +63,13 @@ def test_an_aggregated_log_gives_the_model_and_metrics_of_its_impressions(projec
         assert summed["metrics"]["test"][name] == pytest.approx(single["metrics"]["test"][name], abs=1e-5)
 
 
-def test_sampled_negatives_keep_the_predicted_clicks(project):
-    log = click_log(150_000)
+@pytest.mark.parametrize("engine", ENGINES)
+def test_sampled_negatives_keep_the_predicted_clicks_although_most_users_are_rare(project, engine):
+    log = click_log(150_000, users=10_000)
     log["click"] *= np.random.default_rng(0).random(len(log)) < 0.15
-    whole = project.train(log, model={"l2": 1e-4})
+    whole = project.train(log, "--force", model={"l2": 5e-5})
     clicks = project.model.predict_proba(log)[:, 1].sum()
-    sampled = project.train(None, "--force", model={"l2": 1e-4, "negative_rate": 0.1})
+    sampled = project.train(None, "--force", model={"l2": 5e-5, "negative_rate": 0.1, "engine": engine})
     assert sampled["fit"]["objective"] != whole["fit"]["objective"]
     assert project.model.predict_proba(log)[:, 1].sum() == pytest.approx(clicks, rel=0.02)
     assert sum(sampled["metrics"]["test"]["confusion"].values()) == whole["rows"]["test"]

@@ -58,7 +58,7 @@ class ClickClassifier(
     @contextmanager
     def _work_folder(self, dataset: DataFrame) -> Iterator[Location]:
         context = dataset.sparkSession.sparkContext
-        is_local = re.fullmatch(r"local(\[.*)?", context.master)
+        is_local = re.fullmatch(r"local(\[.*)?", str(context.master))
         home = self._value("workDir") or (tempfile.gettempdir() if is_local else context.getCheckpointDir())
         if not home:
             raise ConfigError("On a cluster, set `workDir` to a folder or URI that the executors can reach.", "usage")

@@ -113,7 +113,7 @@ def _score(
 
 
 def _row_lists(by_class: Array) -> pa.Array:
-    return pa.ListArray.from_arrays(np.arange(0, by_class.size + 1, len(by_class), np.int32), by_class.T.ravel())
+    return pa.ListArray.from_arrays(np.arange(0, by_class.size + 1, len(by_class), dtype=np.int32), by_class.T.ravel())
 
 
 class _Writer(MLWriter):

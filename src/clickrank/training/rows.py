@@ -24,6 +24,8 @@ class Weighting:
 
     negative_rate: float = 1.0
     propensity_clip: float | None = None
+    draw: int = 0
+    """0 or 1: each samples the non-clicks independently of the other."""
 
 
 def pieces_of(pieces: Sequence[Piece], parts: Sequence[Part]) -> tuple[list[Piece], list[int]]:
@@ -41,18 +43,19 @@ def encoded(
     encoder: Shared[Encoder],
     weighting: Weighting,
 ) -> Iterator[Encoded]:
-    with cached(engine, *pieces_of(pieces, parts), partial(_encode, reader, parts, encoder, weighting)) as data:
+    with cached(engine, *pieces_of(pieces, parts), partial(encode_piece, reader, parts, encoder, weighting)) as data:
         yield data
 
 
-def _encode(
+def encode_piece(
     reader: Reader, parts: Sequence[Part], encoder: Shared[Encoder], weighting: Weighting, piece: Piece
 ) -> list[Block]:
     propensity = reader.propensity if weighting.propensity_clip else None
     rows = reader.read(piece, unique([*encoder.value.columns, propensity]), parts)
     factors = []
     if weighting.negative_rate < 1:
-        rows = rows.where(rows.labels.any(axis=0) | (piece.lots(rows.positions) < weighting.negative_rate))
+        lots = piece.lots(rows.positions + np.int64(weighting.draw << 31))
+        rows = rows.where(rows.labels.any(axis=0) | (lots < weighting.negative_rate))
         factors.append(np.where(rows.labels.any(axis=0), 1.0, 1 / weighting.negative_rate))
     if propensity:
         factors.append(np.minimum(1 / cells.numbers(rows.table[propensity]), weighting.propensity_clip or np.inf))

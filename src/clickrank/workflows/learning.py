@@ -12,6 +12,8 @@ from clickrank.log.splits import GroupSplit, Part
 from clickrank.model.model import Model, Training
 from clickrank.storage import Location
 from clickrank.training.fitting import Strength
+from clickrank.training.rows import Weighting
+from clickrank.training.sampling import with_true_level
 from clickrank.workflows.exposure import learn_exposure
 from clickrank.workflows.fitting import Fitted, Seed, fit_parts
 from clickrank.workflows.intake import Intake
@@ -72,8 +74,8 @@ def learn(job: Job, intake: Intake, current: Model | None, checkpoints: Location
     refits = settings.refit and validates
     fixed = [Strength(settings.l2)] * len(job.config.log.label) if isinstance(settings.l2, float) else None
     seed = _warm_start(job, intake, current, validates)
-    first = final = fit_parts(job, intake, [Part.TRAIN], fixed, seed, checkpoints, is_final=not refits)
-    _refuse_divergence(job, first)
+    first = fit_parts(job, intake, [Part.TRAIN], fixed, seed, checkpoints, is_final=not refits)
+    first = final = _finished(job, intake, [Part.TRAIN], first)
     with job.clock.stage("evaluate", "Choosing on the validation rows" if validates else "Finishing"):
         validation = validate(job, intake, first.scorer, identities(job)) if validates else None
         thresholds = choose_thresholds(job, first.scorer, validation)
@@ -81,7 +83,7 @@ def learn(job: Job, intake: Intake, current: Model | None, checkpoints: Location
     if refits:
         strengths = [fit.strength for fit in first.fits]
         final = fit_parts(job, intake, parts, strengths, first.seed, checkpoints, is_final=True)
-        _refuse_divergence(job, final)
+        final = _finished(job, intake, parts, final)
     calibration = calibration_for(final.scorer, validation) if validation else None
     model = Model(
         replace(final.scorer, thresholds=thresholds, calibration=calibration),
@@ -96,6 +98,17 @@ def learn(job: Job, intake: Intake, current: Model | None, checkpoints: Location
 
 def identities(job: Job) -> list[str]:
     return unique([job.config.log.user, job.config.log.item])
+
+
+def _finished(job: Job, intake: Intake, parts: list[Part], fitted: Fitted) -> Fitted:
+    _refuse_divergence(job, fitted)
+    settings = job.config.model
+    if settings.negative_rate == 1:
+        return fitted
+    with job.clock.stage("encode", "Setting the bias on a second sample of non-clicks"):
+        weighting = Weighting(settings.negative_rate, settings.propensity_clip)
+        scorer = with_true_level(intake.engine, intake.profile.pieces, intake.reader, parts, fitted.scorer, weighting)
+    return replace(fitted, scorer=scorer)
 
 
 def _training(intake: Intake, final: Fitted, parts: list[Part]) -> Training:
