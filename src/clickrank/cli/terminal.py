@@ -41,6 +41,10 @@ def progress_on_stderr(verbose: bool = False) -> Iterator[None]:
         handler: logging.Handler = _Lines(0.0 if verbose else _LINE_SECONDS)
         if sys.stderr.isatty() and not verbose:
             handler = _Bar(stack.enter_context(_bar()))
+        if not verbose:
+            # With no handler at the root, Python prints what libraries log: py4j, a stack trace for a Ctrl-C.
+            logging.root.addHandler(silence := logging.NullHandler())
+            stack.callback(logging.root.removeHandler, silence)
         logger.setLevel(logging.INFO)
         logger.addHandler(handler)
         stack.callback(logger.removeHandler, handler)

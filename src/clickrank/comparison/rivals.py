@@ -11,6 +11,7 @@ from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.linear_model import Ridge
 from sklearn.neural_network import MLPClassifier
 from sklearn.tree import DecisionTreeRegressor
+from threadpoolctl import threadpool_limits  # type: ignore[import-untyped]
 
 from clickrank.arrays import Array
 from clickrank.comparison.rows import Parts
@@ -28,7 +29,9 @@ def best_of(candidates: Candidates, parts: Parts) -> list[Array]:
     """Linear regression may leave [0, 1], and a leaf may say "never": neither has a log loss until it is clipped."""
     rate = parts.train.rate
     clipped = ([np.clip(own, rate / 50, 1 - (1 - rate) / 50) for own in candidate] for candidate in candidates)
-    return min(clipped, key=lambda candidate: parts.validation.loss(candidate[0]))
+    # OpenMP's threads wait for each other by spinning, which is very slow on a machine that has other work.
+    with threadpool_limits(1):
+        return min(clipped, key=lambda candidate: parts.validation.loss(candidate[0]))
 
 
 def linear_regression(parts: Parts, matrices: Sequence[Any]) -> Candidates:
