@@ -30,7 +30,13 @@ def fit(record: Record) -> Section:
     if not (summary := record.manifest.get("fit")) or "convergence" not in record.details:
         return Section("Fit")
     traces = [
-        line(name, *zip(*trace, strict=True), colour, "lines+markers" if len(trace) < 40 else "lines")
+        line(
+            name,
+            [passes for passes, _ in trace],
+            [objective for _, objective in trace],
+            colour,
+            "lines+markers" if len(trace) < 40 else "lines",
+        )
         for (name, trace), colour in zip(record.details["convergence"].items(), (GREY, BLUE), strict=False)
         if trace
     ]
@@ -86,7 +92,7 @@ def _penalty_path(path: list[dict[str, Any]]) -> Chart:
         ("one for each feature", True, GREEN, "markers"),
     ):
         if steps := sorted((step["l2"], step["validation_loss"]) for step in path if step["per_column"] == per_column):
-            traces.append(line(name, *zip(*steps, strict=True), colour, mode))
+            traces.append(line(name, [l2 for l2, _ in steps], [loss for _, loss in steps], colour, mode))
     scale = {"type": "log", "dtick": 1, "exponentformat": "e"} if all(step["l2"] for step in path) else {}
     return Chart("Penalty path", traces, {"xaxis": axis("l2", **scale), "yaxis": axis("validation log loss")})
 

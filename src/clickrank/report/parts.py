@@ -90,7 +90,7 @@ def guide(name: str, x: Any, y: Any) -> dict[str, Any]:
     return line(name, x, y, GREY, dash="dot")
 
 
-def axis(title: str = "", **settings: Any) -> dict[str, Any]:
+def axis(title: str = "", /, **settings: Any) -> dict[str, Any]:
     return {"title": {"text": title}, **settings}
 
 
