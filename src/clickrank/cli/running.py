@@ -1,5 +1,7 @@
 """What every command shares: its options, its output and its exit status."""
 
+import atexit
+import gc
 import json
 import signal
 import sys
@@ -65,6 +67,7 @@ def reporting(
                 click.echo(json.dumps(summary, allow_nan=False))
             elif status in (0, REJECTED):
                 show(summary)
+            atexit.register(gc.freeze)  # Spares the interpreter a last, slow search for garbage.
             sys.exit(status)
 
         options = [

@@ -46,6 +46,9 @@ class Logistic:
         """The biases of the best model without features, from each label's rate."""
         return logit(rates[self.label : self.label + 1])
 
+    def constant_loss(self, rates: Array) -> float:
+        return float(log_loss(logit(rates), rates)[self.label])
+
 
 @dataclass(frozen=True)
 class Softmax:
@@ -63,6 +66,9 @@ class Softmax:
     def constant(self, rates: Array) -> Array:
         logits = np.log(np.maximum(rates, 1e-15))
         return logits - logits.mean()
+
+    def constant_loss(self, rates: Array) -> float:
+        return float(-rates @ log_softmax(self.constant(rates)))
 
 
 Loss: TypeAlias = Logistic | Softmax

@@ -18,6 +18,7 @@ _STALE_DECREASE = 0.25
 _STALE_STEPS = 14
 _STALE_NEWTON_STEPS = 3
 _LEAST_CAUTION, _MOST_CAUTION = 2.0, 10.0
+_ORTHANT_TRIES = 2
 _ROUNDING = 1e-15
 
 
@@ -97,7 +98,9 @@ class Lbfgs:
             own, key = (None, 0) if free is None else (free[output], output)
             block = b"" if own is None else own[self.curvature.slots].tobytes()
             if key not in self._preconditioners or self._preconditioners[key][0] != block:
-                self._preconditioners[key] = block, Preconditioner(self.curvature, self._penalty.l2, own)
+                # L1 slopes where the loss is flat, as between columns that sum alike. A ridge keeps that step short.
+                ridge = self._penalty.l2 + self._penalty.l1
+                self._preconditioners[key] = block, Preconditioner(self.curvature, ridge, own)
             solved[output] = self._preconditioners[key][1].solve(row)
         return solved
 
@@ -108,9 +111,13 @@ class Lbfgs:
         at_zero = self.point.weights == 0
         at_zero[:, 0] = False
         free = ~at_zero | (gradient != 0)
-        pairs = [_Pair.of(pair.step * free, pair.change * free) for pair in self._pairs]
-        direction = self._two_loops(gradient * free, pairs, free)
-        return direction * (free & ~(at_zero & (direction * gradient > 0)))
+        for _ in range(_ORTHANT_TRIES):
+            pairs = [_Pair.of(pair.step * free, pair.change * free) for pair in self._pairs]
+            direction = self._two_loops(gradient * free, pairs, free)
+            if not (wrong_way := free & at_zero & (direction * gradient > 0)).any():
+                break
+            free = free & ~wrong_way
+        return direction * free
 
     def _two_loops(self, gradient: Array, pairs: list[_Pair], free: Array | None) -> Array:
         direction, amounts = -gradient, []

@@ -30,8 +30,10 @@ from clickrank.engine import (
 from clickrank.errors import NO_ROOM, ClickrankError
 from clickrank.spark import HANDOVER, OURS
 from clickrank.spark.handover import Parcel, unwrapped, wrapped
+from clickrank.spark.watching import TallyingHand, watched
 
 _MOST_REDEALS = 3
+_MANY_OBJECTS = 10_000  # as an import leaves
 
 
 class SparkEngine:
@@ -40,7 +42,7 @@ class SparkEngine:
     def __init__(self, context: SparkContext) -> None:
         self._context = context
         folder = context.getConf().get(HANDOVER)
-        self._handover = Path(folder) if folder else None
+        self._worker = _Worker(context.getConf().get(OURS) == "true", Path(folder) if folder else None)
 
     @property
     def cores(self) -> int:
@@ -52,7 +54,7 @@ class SparkEngine:
 
     @contextmanager
     def deal(self, items: Sequence[Item], rows: Sequence[int]) -> Iterator[Partitions]:
-        partitions = _SparkPartitions(self._context, self._handover, balanced(items, rows, self.cores))
+        partitions = _SparkPartitions(self._context, self._worker, balanced(items, rows, self.cores))
         try:
             yield partitions
         finally:
@@ -61,7 +63,7 @@ class SparkEngine:
 
     @contextmanager
     def share(self, value: Item) -> Iterator[Shared[Item]]:
-        if isinstance(parcel := wrapped(value, self._handover, smallest=0), Parcel):
+        if isinstance(parcel := wrapped(value, self._worker.handover, smallest=0), Parcel):
             try:
                 yield parcel
             finally:
@@ -82,10 +84,58 @@ class _Failure:
     error: Exception
 
 
+@dataclass(frozen=True)
+class _Worker:
+    """How a task is run in a Python worker."""
+
+    is_ours: bool
+    handover: Path | None
+
+    def dealt(self, hand: Hand[Any]) -> Hand[Any]:
+        return TallyingHand(hand, self.tally) if self.tally else hand
+
+    @property
+    def tally(self) -> Path | None:
+        return self.handover / "tally" if self.handover else None
+
+    def guarded(self, work: Callable[[], Iterable[Any]]) -> Iterator[Any]:
+        try:
+            yield from work()
+        except ClickrankError as error:
+            yield _Failure(error)
+        except OSError as error:
+            if error.errno not in NO_ROOM:
+                raise
+            yield _Failure(error)
+        if self.is_ours:  # A host application's workers are not ours to tune.
+            _cut_the_cost_of_a_task()
+
+    def map(self, task: Callable[[Hand[Any]], Any], hands: Iterable[Hand[Any]]) -> list[tuple[str, Any]]:
+        results = self.guarded(lambda: [task(self.dealt(hand)) for hand in hands])
+        return [(_executor(), wrapped(result, self.handover)) for result in results]
+
+    def send(self, task: Callable[[Hand[Any]], Iterable[Any]], hands: Iterable[Hand[Any]]) -> Iterator[tuple[int, Any]]:
+        """Each part goes with its place in the order. Shard 0 also gets failures, and where each task ran."""
+        for hand in hands:
+            yield 0, (None, _executor())
+            for order, sent in enumerate(self.guarded(partial(task, self.dealt(hand)))):
+                shard, part = (0, sent) if isinstance(sent, _Failure) else sent
+                yield shard, ((hand.number, order), part)
+
+    def receive(
+        self, finish: Callable[[int, list[Any]], Any], shard: int, records: Iterable[tuple[int, Any]]
+    ) -> list[Any]:
+        received = [record for _, record in records]
+        executors = [executor for order, executor in received if order is None]
+        parts = [part for _, part in sorted((one for one in received if one[0]), key=lambda one: one[0])]
+        failures = [part for part in parts if isinstance(part, _Failure)]
+        results = failures or self.guarded(lambda: [finish(shard, parts)] if parts else [])
+        return [(executors, [wrapped(result, self.handover) for result in results])]
+
+
 class _SparkPartitions:
-    def __init__(self, context: SparkContext, handover: Path | None, hands: list[Hand[Any]]) -> None:
-        self._context, self._handover, self._hands, self._redeals = context, handover, hands, 0
-        self._is_ours = context.getConf().get(OURS) == "true"
+    def __init__(self, context: SparkContext, worker: _Worker, hands: list[Hand[Any]]) -> None:
+        self._context, self._worker, self._hands, self._redeals = context, worker, hands, 0
         self._is_cluster = not re.fullmatch(r"local(\[.*)?", str(context.master))
         self._place()
 
@@ -93,12 +143,7 @@ class _SparkPartitions:
         return len(self._hands)
 
     def map(self, task: Callable[[Hand[Any]], Result]) -> list[Result]:
-        is_ours, handover = self._is_ours, self._handover
-
-        def run(hands: Iterable[Hand[Any]]) -> list[tuple[str, Any]]:
-            return [(_executor(), wrapped(result, handover)) for result in _guarded(lambda: map(task, hands), is_ours)]
-
-        placed = self.rdd.mapPartitions(run).collect()
+        placed = self._collect(self.rdd.mapPartitions(partial(self._worker.map, task)))
         self._even_out([executor for executor, _ in placed])
         return _unless_failed([unwrapped(result) for _, result in placed])
 
@@ -110,26 +155,14 @@ class _SparkPartitions:
     ) -> list[Result]:
         if shards == 1 and len(self) <= DIRECT_PARTITIONS:
             return exchange_on_driver(self, task, finish)
-        is_ours, handover = self._is_ours, self._handover
-
-        def send(hands: Iterable[Hand[Any]]) -> Iterator[tuple[int, Any]]:
-            for hand in hands:
-                yield 0, (None, _executor())
-                for order, sent in enumerate(_guarded(partial(task, hand), is_ours)):
-                    shard, part = (0, sent) if isinstance(sent, _Failure) else sent
-                    yield shard, ((hand.number, order), part)
-
-        def receive(shard: int, records: Iterable[tuple[int, Any]]) -> list[tuple[list[str], list[Any]]]:
-            received = [record for _, record in records]
-            parts = [part for _, part in sorted((one for one in received if one[0]), key=lambda one: one[0])]
-            failures = [part for part in parts if isinstance(part, _Failure)]
-            results = failures or list(_guarded(lambda: [finish(shard, parts)] if parts else [], is_ours))
-            executors = [executor for order, executor in received if order is None]
-            return [(executors, [wrapped(result, handover) for result in results])]
-
-        done = self.rdd.mapPartitions(send).partitionBy(shards, int).mapPartitionsWithIndex(receive).collect()
+        sent = self.rdd.mapPartitions(partial(self._worker.send, task)).partitionBy(shards, int)
+        done = self._collect(sent.mapPartitionsWithIndex(partial(self._worker.receive, finish)))
         self._even_out(done[0][0])
         return _unless_failed([unwrapped(result) for _, results in done for result in results])
+
+    def _collect(self, rdd: RDD[Any]) -> list[Any]:
+        with watched(self._context, self._worker.tally, sum(map(len, self._hands))):
+            return rdd.collect()
 
     def _place(self) -> None:
         self.rdd: RDD[Hand[Any]] = self._context.parallelize(self._hands, len(self))
@@ -147,20 +180,13 @@ class _SparkPartitions:
                 self._place()
 
 
-def _guarded(work: Callable[[], Iterable[Any]], is_ours: bool) -> Iterator[Any]:
-    try:
-        yield from work()
-    except ClickrankError as error:
-        yield _Failure(error)
-    except OSError as error:
-        if error.errno not in NO_ROOM:
-            raise
-        yield _Failure(error)
-    if is_ours:  # A host application's workers are not ours to tune.
-        # After each task PySpark collects all garbage, and before each it has every zip importer read its index.
+def _cut_the_cost_of_a_task() -> None:
+    """After each task PySpark collects all garbage, and before each it has every zip importer read its index."""
+    if len(gc.get_objects()) > _MANY_OBJECTS:
+        gc.collect()
         gc.freeze()
-        for entry in [entry for entry, finder in sys.path_importer_cache.items() if isinstance(finder, zipimporter)]:
-            del sys.path_importer_cache[entry]
+    for entry in [entry for entry, finder in sys.path_importer_cache.items() if isinstance(finder, zipimporter)]:
+        del sys.path_importer_cache[entry]
 
 
 def _unless_failed(results: list[Any]) -> list[Any]:

@@ -2,8 +2,10 @@
 
 import os
 import shutil
+import signal
 import sys
 import tempfile
+import threading
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -59,14 +61,24 @@ def open_context(settings: Mapping[str, object], verbose: bool = False) -> Itera
         for name, value in wanted.items():
             if not (is_submitted() and conf.contains(name)):
                 conf.set(name, value)
+        on_interrupt = signal.getsignal(signal.SIGINT)
         context = SparkContext(conf=conf)
         cleanup.callback(_stop, context)
+        # Spark's own handler cancels jobs through the socket that the interrupted call is reading.
+        if threading.current_thread() is threading.main_thread():
+            signal.signal(signal.SIGINT, on_interrupt)
         yield context
 
 
 def _stop(context: SparkContext) -> None:
+    # Stopping would wait a second for the server of accumulators, which we never use, to notice.
+    if server := context._accumulatorServer:
+        context._accumulatorServer = None  # type: ignore[assignment]
+        threading.Thread(target=server.shutdown, daemon=True).start()
+        if isinstance(server.server_address, str):
+            Path(server.server_address).unlink(missing_ok=True)
     with suppress(Exception):  # After a Ctrl-C the connection may be broken; the JVM ends with this process.
-        (SparkSession.getActiveSession() or context).stop()
+        (SparkSession._instantiatedSession or context).stop()
 
 
 def sql_session(spark: SparkSession, timezone: str) -> SparkSession:
@@ -88,7 +100,7 @@ def _local_defaults(master: str, cleanup: ExitStack) -> dict[str, str]:
     home.mkdir(mode=0o700, exist_ok=True)
     sweep(Location.of(home))
     scratch = home / own_name()
-    scratch.mkdir()
+    (scratch / "handover").mkdir(parents=True)
     cleanup.callback(shutil.rmtree, scratch, ignore_errors=True)
     # The rows stay in Python, so the JVM needs only a small part of the machine.
     megabytes = min(max(psutil.virtual_memory().total // 8 // 2**20, 1024), 8192)

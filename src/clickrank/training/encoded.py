@@ -46,7 +46,9 @@ class BlockCache:
     def clear(self, _: Sequence[Any] = ()) -> None:
         _open.pop(self.name, None)
         for folder in self._folders() if self.on_disk else []:
-            shutil.rmtree(folder, ignore_errors=True)
+            # An executor that died has left its own beside ours.
+            for own in [folder, *folder.parents[1].glob(f"blockmgr-*/{self.name}")]:
+                shutil.rmtree(own, ignore_errors=True)
 
     def _blocks(self, item: Any) -> list[Block]:
         if self.on_disk and self.name not in _open:

@@ -74,11 +74,11 @@ class Fitter:
         loss: Loss,
         settings: Settings,
         start: Start,
-        save: Callable[[Start], None],
+        save: Callable[[Start], None] | None = None,
     ) -> None:
         self.layout, self.loss, self.settings, self._save = layout, loss, settings, save
         self.objective = Objective(data, loss, layout.counts)
-        self.tolerance = settings.tolerance or default_tolerance(data.rows)
+        self.tolerance = settings.tolerance or default_tolerance(int(layout.counts[0]))
         self._steps, self._counted = start.steps, 0
         self.solver: Solver
         if settings.solver == "gd":
@@ -106,7 +106,8 @@ class Fitter:
                 f"l2 {strength.l2:.3g}, pass {passes}: objective {objective:.6f}, gap {gap:.0e}",
                 max(done, 0.0),
             )
-            self._save(Start(weights, strength.l2, (self._steps + len(trace)) % self.settings.steps))
+            if self._save:
+                self._save(Start(weights, strength.l2, (self._steps + len(trace)) % self.settings.steps))
 
         solution = self.solver.minimize(penalty, tolerance, watch)
         return Fit(solution, self.solver.point, strength, self.uncounted_passes(), trace[:: len(trace) // 200 + 1])

@@ -1,6 +1,6 @@
 """Fits an encoder and weights to some parts of the split."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import partial
@@ -55,6 +55,19 @@ class Fitted:
         return Seed(self.scorer, [fit.strength.l2 for fit in self.fits])
 
 
+@dataclass(frozen=True)
+class _Task:
+    """One loss to minimize. A multilabel model has one for each label, on the same encoded rows."""
+
+    loss: Loss
+    constant: Array
+    """The weights of the best model without features."""
+    constant_loss: float
+    strength: Strength | None
+    warm: Start | None
+    checkpoint: Location | None
+
+
 def fit_parts(
     job: Job,
     intake: Intake,
@@ -64,47 +77,39 @@ def fit_parts(
     checkpoints: Location | None,
     is_final: bool,
 ) -> Fitted:
-    """Without `strengths`, they are chosen on the validation rows."""
-    settings, engine, profile = job.config.model, intake.engine, intake.profile
+    """Without `strengths`, they are chosen on the validation rows. Only a final fit is taken to full tolerance."""
+    settings, profile = job.config.model, intake.profile
     rates, outputs = profile.rates(parts), profile.classes or tuple(job.config.log.label)
     losses: list[Loss] = [Softmax()] if profile.classes else [Logistic(label) for label in range(len(outputs))]
+    fits, paths, errors, sweeps = [], [], [], 0
     with ExitStack() as stack:
         with job.clock.stage("encode", f"Encoding the {' and '.join(part.name.lower() for part in parts)} rows"):
             encoder, terms = _fit_encoder(job, intake, parts, rates[0])
             layout = layout_of(encoder, terms)
             _check_room(job, intake, encoder, layout, len(outputs) // len(losses))
-            blocks = partial(
-                encoded,
-                engine,
-                profile.pieces,
-                intake.reader,
-                encoder=stack.enter_context(engine.share(encoder)),
-            )
-            data = stack.enter_context(
-                blocks(parts, weighting=Weighting(settings.negative_rate, settings.propensity_clip))
-            )
-            validation = None if strengths else stack.enter_context(blocks([Part.VALIDATION], weighting=Weighting()))
-        carried = None
-        if seed and seed.scorer.outputs == outputs and seed.scorer.kind == settings.kind and settings.solver == "lbfgs":
-            carried = np.split(carried_over(seed.scorer.encoder, seed.scorer.weights, encoder), len(losses))
-        fits, paths, errors, sweeps = list[Fit](), list[Any](), [], 0
-        for number, loss in enumerate(losses):
-            with job.clock.stage("fit", f"Fitting {len(terms):,} weights to {data.rows:,} rows"):
-                constant = np.pad(loss.constant(rates)[:, None], ((0, 0), (0, encoder.width - 1)))
-                start = (
-                    Start(carried[number], seed.l2[number])
-                    if seed and carried
-                    else Start(constant * (settings.solver == "lbfgs"))
+            shared = stack.enter_context(intake.engine.share(encoder))
+            encode = partial(encoded, intake.engine, profile.pieces, intake.reader, encoder=shared)
+            weighting = Weighting(settings.negative_rate, settings.propensity_clip)
+            data = stack.enter_context(encode(parts, weighting=weighting))
+            validation = None if strengths else stack.enter_context(encode([Part.VALIDATION], weighting=Weighting()))
+        with job.clock.stage("fit", f"Fitting {len(terms):,} weights to {data.rows:,} rows"):
+            warm = _warm_starts(job, seed, encoder, outputs)
+            for number, loss in enumerate(losses):
+                task = _Task(
+                    loss,
+                    constant=np.pad(loss.constant(rates)[:, None], ((0, 0), (0, encoder.width - 1))),
+                    constant_loss=loss.constant_loss(rates),
+                    strength=strengths[number] if strengths else None,
+                    warm=warm[number] if warm else None,
+                    checkpoint=checkpoints / f"{len(parts)}-{number}.parquet" if checkpoints else None,
                 )
-                start, save = _resumed(job, checkpoints and checkpoints / f"{len(parts)}-{number}.parquet", start)
-                fitter = Fitter(data, layout, loss, settings, start, save)
-                fit, path = _solve(
-                    fitter, validation, strengths[number] if strengths else None, constant, start, is_final
-                )
+                fitter, start = _started(job, task, data, layout)
+                fit, path = _solve(fitter, task, start, validation, is_final)
                 if is_final:
                     errors.append(standard_errors(fitter, fit, profile.weight[list(parts)].sum()))
-                    fit = replace(fit, passes=fit.passes + fitter.uncounted_passes())
-            fits, paths, sweeps = [*fits, fit], [*paths, path], sweeps + fitter.objective.passes
+                fits.append(replace(fit, passes=fit.passes + fitter.uncounted_passes()))
+                paths.append(path)
+                sweeps += fitter.objective.passes
     weights = np.vstack([fit.solution.weights for fit in fits])
     scorer = Scorer(encoder, weights, settings.kind, outputs, tuple(rates.tolist()), (0.5,) * len(outputs))
     std_errors = np.vstack([own for own, _ in errors]) if errors else None
@@ -144,31 +149,43 @@ def _check_room(job: Job, intake: Intake, encoder: Encoder, layout: Layout, outp
         job.note(
             "scratch",
             f"The encoded rows take about {needed / 2**30:.1f} GB, and the executors have {room / 2**30:.1f} GB of "
-            "scratch space. "
-            "The rest is encoded again in every pass, which is slow. Point `spark.local.dir` at a larger disk.",
+            "scratch space. The rest is encoded again in every pass. Point `spark.local.dir` at a larger disk.",
         )
 
 
-def _resumed(job: Job, file: Location | None, start: Start) -> tuple[Start, Callable[[Start], None]]:
-    if file is None:
-        return start, lambda _: None
-    checkpoint = Checkpoint(file, spans.length(job.config.runs.checkpoint_every))
-    if saved := checkpoint.load(start.weights.shape):
+def _warm_starts(job: Job, seed: Seed | None, encoder: Encoder, outputs: tuple[str, ...]) -> list[Start]:
+    settings = job.config.model
+    if seed is None or settings.solver == "gd" or (seed.scorer.kind, seed.scorer.outputs) != (settings.kind, outputs):
+        return []
+    weights = carried_over(seed.scorer.encoder, seed.scorer.weights, encoder)
+    return [Start(own, l2) for own, l2 in zip(np.split(weights, len(seed.l2)), seed.l2, strict=True)]
+
+
+def _started(job: Job, task: _Task, data: Encoded, layout: Layout) -> tuple[Fitter, Start]:
+    """From a checkpoint, else an earlier model, else the constant one. Gradient descent starts at zero."""
+    settings, resumed = job.config.model, None
+    save = None
+    if task.checkpoint:
+        checkpoint = Checkpoint(task.checkpoint, spans.length(job.config.runs.checkpoint_every))
+        save, resumed = checkpoint.save, checkpoint.load(task.constant.shape)
+    if resumed:
         job.note("resumed", "An earlier try at this run was cut off. The fit resumed from its last checkpoint.")
-    return saved or start, checkpoint.save
+    cold = Start(task.constant * (settings.solver == "lbfgs"))
+    start = resumed or task.warm or cold
+    fitter = Fitter(data, layout, task.loss, settings, start, save)
+    # If a column has changed its unit, the old weights saturate every row, and leave no curvature to go by.
+    if start is task.warm and not fitter.solver.point.loss < 2 * task.constant_loss:
+        return Fitter(data, layout, task.loss, settings, cold, save), cold
+    return fitter, start
 
 
 def _solve(
-    fitter: Fitter,
-    validation: Encoded | None,
-    strength: Strength | None,
-    constant: Array,
-    start: Start,
-    is_final: bool,
+    fitter: Fitter, task: _Task, start: Start, validation: Encoded | None, is_final: bool
 ) -> tuple[Fit, list[dict[str, Any]]]:
-    if validation is None:
-        assert strength
-        return fitter.fit(strength, None if is_final else fitter.rough_tolerance), []
+    """The fit, and the penalties that were tried for it."""
+    if task.strength:
+        return fitter.fit(task.strength, None if is_final else fitter.rough_tolerance), []
+    assert validation
     selection, l2 = Selection(fitter, int(fitter.layout.counts[0]), validation), fitter.settings.l2
-    fit = selection.among(l2) if isinstance(l2, list) else selection.auto(constant, start.l2)
+    fit = selection.among(l2) if isinstance(l2, list) else selection.auto(task.constant, start.l2)
     return fitter.polish(fit) if is_final else fit, selection.path

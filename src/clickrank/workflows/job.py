@@ -63,7 +63,7 @@ class Job:
             return self._given
         context = self.context
         with self.clock.stage("start", "Starting Spark SQL"):
-            return SparkSession.getActiveSession() or SparkSession(context)
+            return SparkSession._instantiatedSession or SparkSession(context)
 
     def engine(self, rows: int) -> Engine:
         choice = self.config.model.engine

@@ -1,0 +1,56 @@
+"""Reports how far a long Spark job has come."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from pyspark import SparkContext
+
+from clickrank.engine import Hand
+from clickrank.progress import report
+
+_LOOK_EVERY_SECONDS = 2.0
+
+
+class TallyingHand(Hand[Any]):
+    """Adds a byte to a file for each item that a task has finished with.
+
+    In local mode each core has one task, and all end together, so counting tasks would tell nothing.
+    """
+
+    def __init__(self, hand: Hand[Any], tally: Path) -> None:
+        super().__init__(hand)
+        self.number, self._tally = hand.number, tally
+
+    def __iter__(self) -> Iterator[Any]:
+        for item in super().__iter__():
+            yield item
+            with suppress(OSError), self._tally.open("ab") as marks:
+                marks.write(b".")
+
+
+@contextmanager
+def watched(context: SparkContext, tally: Path | None, items: int) -> Iterator[None]:
+    ended = threading.Event()
+
+    def share_done() -> float:
+        if tally:
+            return min(tally.stat().st_size / items, 1.0)
+        tracker = context.statusTracker()
+        stages = [stage for stage in map(tracker.getStageInfo, tracker.getActiveStageIds()) if stage]
+        return sum(stage.numCompletedTasks for stage in stages) / sum(stage.numTasks for stage in stages)
+
+    def watch() -> None:
+        while not ended.wait(_LOOK_EVERY_SECONDS):
+            with suppress(Exception):  # Nothing is done yet, or the job has just ended.
+                report("going through the rows", share_done())
+
+    threading.Thread(target=watch, daemon=True).start()
+    try:
+        yield
+    finally:
+        ended.set()
+        if tally:
+            tally.unlink(missing_ok=True)
