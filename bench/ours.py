@@ -18,7 +18,7 @@ def train(task: Task, name: str = NAME, settings: Settings | None = None) -> Con
     """`clickrank train`. `settings` are further config keys, dotted."""
 
     def run(scratch: Path, options: Options) -> Measurement:
-        finished = run_command(["train"], task, settings or {}, scratch, options)
+        finished = run_command(["train"], {**_config(task), **(settings or {})}, scratch, options)
         summary = finished.json()
         figures = {"test log loss": summary["metrics"]["test"]["log_loss"], **_fit_figures(summary)}
         return replace(_measure(finished), figures=figures)
@@ -30,7 +30,7 @@ def fit(task: Task, settings: Settings, optimum: float) -> Contender:
     """The fit stage of `clickrank train`, with its relative gap to `optimum`."""
 
     def run(scratch: Path, options: Options) -> Measurement:
-        finished = run_command(["train"], task, settings, scratch, options)
+        finished = run_command(["train"], {**_config(task), **settings}, scratch, options)
         summary = finished.json()
         figures = {"gap": summary["fit"]["objective"] / optimum - 1, **_fit_figures(summary)}
         return replace(_measure(finished), seconds=summary["seconds"]["fit"], figures=figures)
@@ -38,16 +38,10 @@ def fit(task: Task, settings: Settings, optimum: float) -> Contender:
     return Contender(NAME, run, is_peer=False)
 
 
-def apply_model(command: Sequence[str | Path], task: Task, models: Path) -> Contender:
+def apply_model(words: Sequence[str | Path], task: Task, models: Path) -> Contender:
     """A command that uses a model and takes `--output`. The model is trained first, into `models`."""
     settings = {"output": models}
-
-    def run(scratch: Path, options: Options) -> Measurement:
-        return _measure(
-            run_command([*command, "--output", scratch / "result"], task, settings, scratch, options)
-        )
-
-    return Contender(NAME, run, is_peer=False, set_up=train(task, settings=settings))
+    return replace(command(NAME, words, _config(task) | settings, writes=True), set_up=train(task, settings=settings))
 
 
 def demo() -> Contender:
@@ -58,16 +52,22 @@ def demo() -> Contender:
     return Contender(f"{NAME} demo", run, is_peer=False)
 
 
-def run_command(
-    command: Sequence[str | Path], task: Task, settings: Settings, scratch: Path, options: Options
-) -> Finished:
-    keys = {"output": scratch / "output", **_config(task), **settings}
+def command(name: str, words: Sequence[str | Path], config: Settings, writes: bool = False) -> Contender:
+    """Any command, with its whole config. One that `writes` is given an `--output`."""
+
+    def run(scratch: Path, options: Options) -> Measurement:
+        finished = run_command([*words, *["--output", scratch / "result"] * writes], config, scratch, options)
+        return replace(_measure(finished), figures=_fit_figures(finished.json()))
+
+    return Contender(name, run, is_peer=False)
+
+
+def run_command(words: Sequence[str | Path], settings: Settings, scratch: Path, options: Options) -> Finished:
+    keys = {"output": scratch / "output", **settings}
     config = scratch / "config.toml"
-    config.write_text(
-        "".join(f"{key} = {_toml(value)}\n" for key, value in keys.items() if value is not None)
-    )
+    config.write_text("".join(f"{key} = {_toml(value)}\n" for key, value in keys.items() if value is not None))
     overrides = [word for override in options.overrides for word in ("--set", override)]
-    return run_module([NAME, *command, "-c", config, "--json", *overrides], scratch, options.timeout)
+    return run_module([NAME, *words, "-c", config, "--json", *overrides], scratch, options.timeout)
 
 
 def _measure(finished: Finished) -> Measurement:
@@ -78,7 +78,7 @@ def _measure(finished: Finished) -> Measurement:
 
 
 def _fit_figures(summary: Mapping[str, Any]) -> dict[str, float | str]:
-    return {"passes": summary["fit"]["passes"], "features": summary["fit"]["features"]}
+    return {name: summary["fit"][name] for name in ("passes", "features") if "fit" in summary}
 
 
 def _config(task: Task) -> dict[str, Any]:
@@ -96,7 +96,6 @@ def _config(task: Task) -> dict[str, Any]:
         "features.multi": task.multi or None,
         "model.l2": task.l2,
         "model.refit": None if task.l2 is None else False,
-        'spark."spark.ui.enabled"': "false",
     }
 
 

@@ -5,7 +5,7 @@ from statistics import median, median_low
 
 from bench.contest import Measurement, Standing
 
-FIGURE_FORMATS = {"test log loss": ".5f", "gap": ".1e", "features": ",", "rows": ","}
+FIGURE_FORMATS = {"test log loss": ".5f", "gap": ".1e", "features": ",", "rows": ",", "pairs": ".0e"}
 
 
 def markdown_table(standings: Sequence[Standing]) -> str:

@@ -33,12 +33,8 @@ def train(scratch: Path, task: Task, hashed: bool, model: Path | None = None) ->
             numFeatures=HASHED_FEATURES, inputCols=columns, categoricalCols=columns, outputCol="features"
         )
     else:
-        encoder = CountVectorizer(vocabSize=VOCABULARY_SIZE, inputCol="tokens", outputCol="features").fit(
-            training
-        )
-    fitted = estimator(task.l2, ITERATIONS).fit(
-        encoder.transform(training).select("label", "features").cache()
-    )
+        encoder = CountVectorizer(vocabSize=VOCABULARY_SIZE, inputCol="tokens", outputCol="features").fit(training)
+    fitted = estimator(task.l2, ITERATIONS).fit(encoder.transform(training).select("label", "features").cache())
     pipeline = PipelineModel([encoder, fitted])
     pipeline.write().overwrite().save(str(model or scratch / "model"))
     loss = _log_loss(pipeline.transform(log.where(F.col("time") >= task.test_start)))

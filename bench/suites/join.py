@@ -12,6 +12,4 @@ from bench.peers import peer
 def contests(options: Options) -> Iterator[Contest]:
     for log in generated_logs(options):
         task = with_side_table(log)
-        yield Contest(
-            log.name, [ours.train(task), peer("MLlib, hashed", "mllib:train", task=task, hashed=True)]
-        )
+        yield Contest(log.name, [ours.train(task), peer("MLlib, hashed", "mllib:train", task=task, hashed=True)])
