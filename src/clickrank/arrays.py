@@ -60,6 +60,30 @@ def uniform(keys: Array) -> Array:
     return (scramble(keys) >> np.uint64(11)) / 2.0**53
 
 
+def filled(column: pa.Array, filler: np.generic) -> Array:
+    """A column of numbers in the type of `filler`, which stands for null. Arrow's own way branches on every cell."""
+    if not column.null_count:
+        return column.to_numpy().astype(filler.dtype, copy=False)
+    validity, data = column.buffers()
+    values = np.frombuffer(data, column.type.to_pandas_dtype(), len(column), column.offset * column.type.byte_width)
+    is_valid = np.unpackbits(np.frombuffer(validity, np.uint8), bitorder="little")[column.offset :].view(bool)
+    result = values.astype(filler.dtype)
+    _fill(result, is_valid, filler)
+    return result
+
+
+def nan_as_zero(values: Array) -> Array:
+    result = values.copy()
+    _fill(result, values == values, np.float64(0))
+    return result
+
+
+@compiled
+def _fill(values: Array, is_valid: Array, filler: np.generic) -> None:
+    for row in range(len(values)):
+        values[row] = values[row] if is_valid[row] else filler
+
+
 def hash_text(texts: pa.Array) -> Array:
     """A 64-bit hash of each string, with 0 for null. Stored models depend on these values."""
     if not len(texts):

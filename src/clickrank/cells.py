@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from clickrank.arrays import Array, combine, hash_text, offsets_of, take_rows
+from clickrank.arrays import Array, combine, filled, hash_text, offsets_of, take_rows
 
 NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
 NO_NUMBER = ["", "na", "n/a", "nan", "null", "none", "\\n", "#n/a", "<na>"]
@@ -50,10 +50,8 @@ def distinct(column: pa.Array | pa.ChunkedArray) -> tuple[Array, pa.Array]:
     codes, values = column.indices.cast(pa.int32()), column.dictionary
     if pa.types.is_string_view(values.type):
         values = values.cast(pa.large_string())
-    if codes.null_count:
-        codes = codes.fill_null(len(values))
-        values = pa.concat_arrays([values, pa.nulls(1, values.type)])
-    return codes.to_numpy(), values
+    with_null = pa.concat_arrays([values, pa.nulls(1, values.type)]) if codes.null_count else values
+    return filled(codes, np.int32(len(values))), with_null
 
 
 def by_distinct(column: pa.Array | pa.ChunkedArray, convert: Callable[[pa.Array], Array]) -> Array:
@@ -143,7 +141,7 @@ def numbers(column: pa.Array | pa.ChunkedArray) -> Array:
     column = whole(column)
     if not pa.types.is_integer(column.type):
         column = column.cast(pa.float64(), safe=False)
-    return column.to_numpy(zero_copy_only=False).astype(np.float64, copy=False)
+    return filled(column, np.float64("nan"))
 
 
 def number_spelling(texts: pa.Array) -> pa.Array:

@@ -25,9 +25,10 @@ class Histogram:
     def of(cls, values: Array, most_bins: int, amounts: Array | None = None) -> "Histogram":
         """Counts the `values` that are not NaN, or sums the `amounts` (quantities, values) that go with them."""
         if amounts is None:
-            distinct, counts = np.unique(values, return_counts=True)
-            known = ~np.isnan(distinct)
-            values, amounts = distinct[known], counts[None, known].astype(float)
+            ordered = np.sort(values)
+            ordered = ordered[: np.searchsorted(ordered, np.nan)]
+            starts = np.flatnonzero(np.concatenate([[True], ordered[1:] != ordered[:-1]])[: len(ordered)])
+            values, amounts = ordered[starts], np.diff(starts, append=len(ordered))[None].astype(float)
         return _coarsened(_ordered((values + 0.0).view(np.int64)), amounts, 0, most_bins)
 
     @classmethod

@@ -22,6 +22,7 @@ from clickrank.errors import ClickrankError
 from clickrank.redaction import redact
 
 REJECTED, INTERRUPTED = 4, 130
+_OBJECTS_PER_COLLECTION = 100_000  # At the default, collecting takes a quarter of the time of our imports.
 Summary = dict[str, Any]
 
 
@@ -60,6 +61,7 @@ def reporting(
             overrides: tuple[str, ...] = (),
             **options: Any,
         ) -> None:
+            gc.set_threshold(_OBJECTS_PER_COLLECTION)
             signal.signal(signal.SIGTERM, signal.default_int_handler)
             with progress_on_stderr(verbose), redirect_stdout(sys.stderr):
                 summary, status = _outcome(lambda: command(Invocation(file, overrides, verbose), **options), verbose)

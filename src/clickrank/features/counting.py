@@ -50,6 +50,7 @@ def most_frequent(terms: pa.Table, min_count: int, most: int) -> pa.Table:
 
 def in_slot_order(terms: pa.Table) -> pa.Table:
     """By feature, and within it the frequent first: their weights then share cache lines."""
+    terms = terms.combine_chunks()
     features, counts, keys = (terms[name].to_numpy() for name in ("feature", "count", "key"))
     # One sort of packed integers is several times quicker than a sort by three columns.
     rarity = 255 - np.log2(counts + 1).astype(np.uint64)

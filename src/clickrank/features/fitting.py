@@ -72,7 +72,7 @@ def _statistics(plan: Sequence[Feature], partitions: Partitions, tables: Tables)
                 found[source] = Moments.of(source.numbers(table))
         for column, feature in binned.items():
             with blaming(feature):
-                found[column] = Histogram.of(cells.numbers(table[column].drop_null()), _QUANTILE_BINS)
+                found[column] = Histogram.of(cells.numbers(table[column]), _QUANTILE_BINS)
         return found
 
     return total(partitions, lambda items: map(measure, tables(items, columns))) if columns else {}

@@ -101,6 +101,19 @@ class Piece:
         columns = {name: found[name] if name in found else pa.nulls(self.rows) for name in names}
         return pa.table(columns or {"": pa.nulls(self.rows)})
 
+    def recorded_nulls(self, names: Sequence[str]) -> dict[str, int]:
+        """The number of empty cells in those columns for which the footer is sure of it."""
+        with reading(self.origin), self.file.open_parquet() as parquet:
+            metadata = parquet.metadata
+        leaves = {metadata.schema.column(leaf).path: leaf for leaf in range(metadata.num_columns)}
+        counts = {}
+        for name in (name for name in names if name in leaves and not self.hides(name)):
+            chunks = [metadata.row_group(group).column(leaves[name]).statistics for group in self.row_groups]
+            # NaN and "" are empty too, and are not counted there.
+            if all(one and one.has_null_count and one.has_min_max and _cannot_be_empty(one.min) for one in chunks):
+                counts[name] = sum(one.null_count for one in chunks)
+        return counts
+
     def _repeated(self, values: Mapping[str, str | None], names: Sequence[str]) -> dict[str, pa.Array]:
         known = ByName(values)
         return {
@@ -108,6 +121,10 @@ class Piece:
             for name in names
             if known.has(name) and known[name] is not None
         }
+
+
+def _cannot_be_empty(smallest: object) -> bool:
+    return isinstance(smallest, int) or (isinstance(smallest, str) and smallest != "")
 
 
 def extra_file(folder: Location, piece: int) -> Location:

@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 
 from clickrank import cells
-from clickrank.arrays import Array
+from clickrank.arrays import Array, nan_as_zero
 from clickrank.engine import Engine
 from clickrank.errors import DataError
 from clickrank.log.dataset import scan
+from clickrank.log.names import unique
 from clickrank.log.originals import Quarantine
 from clickrank.log.pieces import Piece
 from clickrank.log.reader import Problems, Reader, Rows
@@ -152,7 +153,7 @@ def describe_bad_rows(reasons: dict[str, BadRows]) -> str:
 def _profile_piece(
     reader: Reader, columns: list[str], position: str | None, quarantine: Quarantine | None, piece: Piece
 ) -> dict[str, Any]:
-    rows, problems, parts = reader.inspect(piece, columns)
+    rows, problems, parts = reader.inspect(piece, unique([position]))
     if rows.times is not None and (timeless := rows.times == NO_TIME).any():
         # A row with no time most likely belongs with the other rows of its file.
         parts[timeless] = np.bincount(parts[~timeless], minlength=len(Part))[: Part.OUTSIDE].argmax()
@@ -167,31 +168,49 @@ def _profile_piece(
     rows, parts = rows.where(inside & ~bad), parts[inside & ~bad]
     weights = np.ones(len(rows)) if rows.weights is None else rows.weights
     slots = cells.numbers(rows.table[position]) if position else np.zeros(0)
-    empty = {name: cells.is_empty(rows.table[name]) for name in columns if name not in reader.numbers}
-    daily = _daily(reader, rows, weights, empty)
-    in_train = parts == Part.TRAIN
+    by_day, in_train = ByDay(reader.days(rows)), parts == Part.TRAIN
+    sums = _daily_sums(reader, rows, weights, by_day)
+    nulls = _nulls(piece, rows, unique([*columns, *reader.numbers]), by_day, in_train, reader.numbers)
     return found | {
         "weight": np.bincount(parts, weights, len(Part)),
         "clicks": np.stack([np.bincount(parts, weights * label, len(Part)) for label in rows.labels], axis=1),
         "clicked_rows": np.bincount(parts[rows.labels.any(axis=0)], minlength=len(Part)),
         "classes": _class_weights(reader, rows, parts, weights),
-        "daily": daily,
-        "nulls": {name: np.count_nonzero(nulls & in_train) for name, nulls in empty.items()},
+        "daily": Daily(by_day.days, sums | {("nulls", name): daily for name, (daily, _) in nulls.items()}),
+        "nulls": {name: training for name, (_, training) in nulls.items()},
         "positions": {float(slots[np.isfinite(slots)].min()): 1} if np.isfinite(slots).any() else {},
     }
 
 
-def _daily(reader: Reader, rows: Rows, weights: Array, empty: dict[str, Array]) -> Daily:
-    """Adds the number columns to `empty`, as it has to read them anyway."""
-    by_day = ByDay(reader.days(rows))
+def _daily_sums(reader: Reader, rows: Rows, weights: Array, by_day: ByDay) -> dict[Any, Array]:
     sums: dict[Any, Array] = {"rows": by_day.sum(np.ones(len(rows), bool)), "weight": by_day.sum(weights)}
     sums["clicks"] = by_day.sum(weights * (rows.labels[0] if reader.classes is None else 0))
     for name in reader.numbers:
-        values = cells.numbers(rows.table[name])
-        empty[name] = np.isnan(values)
-        values = np.where(empty[name], 0, values) if empty[name].any() else values
+        values = nan_as_zero(cells.numbers(rows.table[name]))
         sums["sum", name], sums["squares", name] = by_day.sum(values), by_day.sum(values * values)
-    return Daily(by_day.days, sums | {("nulls", name): by_day.sum(nulls) for name, nulls in empty.items()})
+    return sums
+
+
+def _nulls(
+    piece: Piece, rows: Rows, columns: list[str], by_day: ByDay, in_train: Array, numbers: Sequence[str]
+) -> dict[str, tuple[Array, int]]:
+    """Each column's empty cells by day, and among the training rows."""
+    # Most pieces hold good rows of one day and one part. Their footer then spares us reading the keys.
+    is_uniform = len(rows) == piece.rows and len(by_day.days) == 1 and in_train.all() == in_train.any()
+    spelled = [name for name in numbers if cells.is_text(rows.table[name].type)]  # In these, "NA" is null too.
+    recorded = piece.recorded_nulls([name for name in columns if name not in spelled]) if is_uniform else {}
+    unread = piece.read([name for name in columns if name not in recorded and name not in rows.table.column_names])
+    found = {}
+    for name in columns:
+        if name in recorded:
+            found[name] = np.array([recorded[name]], float), recorded[name] * bool(in_train[0])
+            continue
+        if name in unread.column_names:
+            empty = cells.is_empty(unread[name])[rows.positions]
+        else:
+            empty = np.isnan(cells.numbers(rows.table[name])) if name in numbers else cells.is_empty(rows.table[name])
+        found[name] = by_day.sum(empty), int(np.count_nonzero(empty & in_train))
+    return found
 
 
 def _class_weights(reader: Reader, rows: Rows, parts: Array, weights: Array) -> dict[str, Array]:

@@ -19,6 +19,7 @@ if __name__ == "__main__":
     from pyspark.daemon import manager
 
     # Each worker is a fork of this process, so what is loaded here is loaded, and held in memory, only once.
+    import_module("clickrank.features.fitting")
     import_module("clickrank.log.profile")
     import_module("clickrank.arrays").hash_text(import_module("pyarrow").array(["the first call loads numba"]))
     gc.freeze()
