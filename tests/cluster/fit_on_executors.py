@@ -46,12 +46,15 @@ def fit(engine, record, kill_at):
             if step == kill_at:
                 kill_an_executor()
             solution = solver.minimize(Penalty.even(len(counts), l2), 1e-14, lambda *_: None)
+            if step == 0:  # By now an uneven first placement has been dealt anew.
+                settled, first_passes = len(record.read_text().split()), objective.passes
+        places = data.partitions.map(lambda _: os.environ["SPARK_LOCAL_DIRS"])
     folders = record.read_text().split()
     return {
         "weights": solution.weights.tolist(),
-        "blocks_by_executor": list(Counter(folders[-PIECES:]).values()),
-        "later_tasks": objective.passes * PIECES,
-        "encoded_again": len(folders) - PIECES,
+        "blocks_by_executor": list(Counter(places).values()),
+        "later_tasks": (objective.passes - first_passes) * PIECES,
+        "encoded_again": len(folders) - settled,
         "left_behind": [str(path) for folder in set(folders) for path in Path(folder).glob("clickrank-*")],
     }
 

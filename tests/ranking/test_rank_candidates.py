@@ -68,3 +68,19 @@ def test_no_candidates_give_an_empty_list(project):
     project.train(click_log())
     ranked = project.apply("rank", click_log()[:0], "--top", 3)
     assert (len(ranked), ranked.columns[-4]) == (0, "rank")
+
+
+def test_a_full_tie_keeps_the_inputs_order_on_any_engine(project):
+    project.train(click_log(), features={"categorical": ["tags"]})
+    for number in range(5):
+        project.write(f"same/{number}.parquet", pd.DataFrame({"tags": "a", "row": [2 * number, 2 * number + 1]}))
+    for engine in ("driver", "spark"):
+        ranked = project.apply("rank", project.folder / "same", "--top", 7, "--set", f"model.engine={engine}")
+        assert ranked.row.tolist() == list(range(7))
+
+
+def test_the_top_slot_is_a_number_that_is_often_seen(project):
+    log = click_log().assign(slot=lambda log: np.where(log.index == 5, -1, 1 + log.index % 3))
+    project.train(log, log={"position": "slot"})
+    assert project.model.preparation.top_position == 1
+    assert "must number the slots" in project.train(log.assign(slot="top"), expect=3).stderr

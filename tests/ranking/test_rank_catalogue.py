@@ -6,17 +6,18 @@ import pytest
 
 from clickrank.ranking import catalogue
 from tests.ranking.worlds import BASE, brute_force, people_and_things, trained
+from tests.support import click_log
 
 USERS, ITEMS = people_and_things(2, 25, 60)
 EXCLUDE = USERS[["user"]].merge(ITEMS[["item"]], how="cross").sample(frac=0.3, random_state=0)
 
 
-def rank(project, *options, users=USERS, items=ITEMS, expect=0):
+def rank(project, *options, users=USERS, items=ITEMS, exclude=EXCLUDE, expect=0):
     for number in range(3):
         project.write(f"items/{number}.parquet", items[number::3])
     files = ["--users", project.write("users.parquet", users), "--items", project.folder / "items"]
     # The exclusions spell their ids as text.
-    files += ["--exclude", project.write("seen.csv", EXCLUDE), "--output", project.folder / "lists"]
+    files += ["--exclude", project.write("seen.csv", exclude), "--output", project.folder / "lists"]
     return project.run("rank", *files, *options, expect=expect)
 
 
@@ -100,3 +101,27 @@ def test_position_bias_is_removed(project):
     assert orders[0]["item"].tolist() == [5, 4, 3, 2, 1, 0]
     np.testing.assert_allclose(orders[0].logit, quality[::-1], atol=0.15)
     assert orders[1]["item"].tolist().index(0) < orders[1]["item"].tolist().index(5)
+
+
+def test_pairs_are_derived_once_and_exclusions_match_derived_ids(project):
+    derive = {"price": "price * 3", "user": "lower(user)", "dear": "int(price > age / 5)"}
+    model = trained(project, BASE | {"categorical": ["user", "item", "dear"]}, derive=derive).model
+    shouted = EXCLUDE.assign(user=EXCLUDE.user.str.upper())
+    rank(project, "--top", 5, "--set", "rank.exposure=0", exclude=shouted)
+
+    def prepare(pairs):
+        known = pairs.price.notna() & pairs.age.notna()
+        return pairs.assign(price=pairs.price * 3, dear=(pairs.price * 3 > pairs.age / 5).astype(float).where(known))
+
+    assert_same_lists(project, brute_force(model, USERS, ITEMS, 5, EXCLUDE, 0, prepare))
+
+
+def test_time_features_use_as_of_and_make_no_list_personal(project):
+    features = {"categorical": ["item", "hour"], "crosses": [["item", "hour"]]}
+    log = click_log()
+    roles = {"user": "user", "item": "item", "derive": {"hour": "hour(time)"}}
+    project.train(log, log=roles, features=features, model={"l2": 1e-3}, rank={"exposure": 0})
+    users, items = log[["user", "time"]].drop_duplicates("user"), log[["item"]].drop_duplicates()
+    assert "same_list" in rank(project, "--as-of", "2026-03-09T17:30", users=users, items=items).findings
+    lists = pd.read_parquet(project.folder / "lists")
+    np.testing.assert_allclose(lists.logit, project.model.decision_function(lists.assign(hour=17)))

@@ -7,6 +7,7 @@ import click
 import clickrank
 from clickrank.cli import summaries
 from clickrank.cli.running import Invocation, Summary, reporting
+from clickrank.errors import ConfigError
 
 as_of = click.option("--as-of", metavar="TIME", help="Where the log ends, in ISO 8601. Later rows are left out.")
 now = click.option(
@@ -145,7 +146,7 @@ def rank(invocation: Invocation, **options: Any) -> Summary:
         return invocation.run("rank.rank_candidates", **given)
     if given.keys() >= {"users", "items"} and not given.keys() & {"input", "by", "keep"}:
         return invocation.run("rank_catalogue.rank_catalogue", **given)
-    raise click.UsageError("Give either --input (with --by and --keep), or --users and --items (with --exclude).")
+    raise ConfigError("Give either --input (with --by and --keep), or --users and --items (with --exclude).", "usage")
 
 
 @main.command()
@@ -165,7 +166,7 @@ def explain(invocation: Invocation, **options: Any) -> Summary:
       clickrank explain -c clicks.toml --input candidates.csv
     """
     if options["output"] and not options["input"]:
-        raise click.UsageError("--output needs --input: the rows to explain.")
+        raise ConfigError("--output needs --input: the rows to explain.", "usage")
     return invocation.run("explain.explain", **options)
 
 

@@ -18,7 +18,7 @@ import psutil
 
 from clickrank.cli.terminal import progress_on_stderr
 from clickrank.config import Config, load_config
-from clickrank.errors import ClickrankError
+from clickrank.errors import ClickrankError, ConfigError
 from clickrank.redaction import redact
 
 REJECTED, INTERRUPTED = 4, 130
@@ -64,7 +64,9 @@ def reporting(
             gc.set_threshold(_OBJECTS_PER_COLLECTION)
             signal.signal(signal.SIGTERM, signal.default_int_handler)
             with progress_on_stderr(verbose), redirect_stdout(sys.stderr):
-                summary, status = _outcome(lambda: command(Invocation(file, overrides, verbose), **options), verbose)
+                summary, status = _outcome(
+                    lambda: command(Invocation(file, overrides, verbose), **_filled_in(options)), verbose
+                )
             if as_json:
                 click.echo(json.dumps(summary, allow_nan=False))
             elif status in (0, REJECTED):
@@ -92,6 +94,13 @@ def reporting(
         return run
 
     return decorate
+
+
+def _filled_in(options: dict[str, Any]) -> dict[str, Any]:
+    for name, value in options.items():
+        if value == "":
+            raise ConfigError(f"--{name.replace('_', '-')} is empty. Is a shell variable not set?", "usage")
+    return options
 
 
 def _outcome(work: Callable[[], Summary], verbose: bool) -> tuple[Summary, int]:

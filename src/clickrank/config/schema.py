@@ -325,6 +325,9 @@ class Config(Section):
             "with no validation rows, `model.l2` must be a number, such as 0.001": (
                 not self.split.size("validation") and not isinstance(model.l2, float)
             ),
+            '`model.solver = "gd"` needs `model.l2` to be a number or a list: no one rate suits every penalty': (
+                model.solver == "gd" and model.l2 == "auto"
+            ),
             'a list of labels and `model.kind = "multilabel"` go together': (
                 (len(log.label) > 1) != (model.kind == "multilabel")
             ),

@@ -29,7 +29,7 @@ def respelling(model: Model, number: int, data: Dataset) -> str | None:
     )
     found = {text for sample in data.sample(feature.columns[0]) for text in cells.key_texts(sample).to_pylist() if text}
     new, loosely = sorted(found - set(known)), {_loose(text): text for text in known}
-    twins = [text for text in new if _loose(text) in loosely]
+    twins = [text for text in new if _loose(text) in loosely and not _are_neighbours(text, loosely[_loose(text)])]
     if 2 * len(twins) > len(new):
         return f"{twins[0]!r} was {loosely[_loose(twins[0])]!r} in training"
     if min(len(new), len(known)) >= _ENOUGH_VALUES and abs(_share_of_integers(new) - _share_of_integers(known)) > 0.9:
@@ -42,6 +42,13 @@ def _loose(text: str) -> str:
     text = unicodedata.normalize("NFKC", text).strip().casefold()
     text = {"true": "1", "false": "0"}.get(text, text)
     return f"{float(text):.15g}" if re.match(cells.NUMBER, text) else text
+
+
+def _are_neighbours(one: str, other: str) -> bool:
+    """Long ids that are merely close: neither is what a float makes of the other."""
+    if not (one.isdecimal() and other.isdecimal()) or max(len(one), len(other)) > 300:
+        return False
+    return int(one) not in (int(other), int(float(other))) and int(other) != int(float(one))
 
 
 def _share_of_integers(texts: list[str]) -> float:

@@ -54,7 +54,7 @@ class Dataset:
                     known = column
                 before = columns.get(known, kind)
                 columns[known] = _common_type(before, kind)
-                is_mixed = cells.is_text(before) != cells.is_text(kind) and pa.null() not in (before, kind)
+                is_mixed = cells.is_text(columns[known]) and not all(map(_may_be_text, (before, kind)))
                 if origin.is_text or column in origin.constants or is_mixed:
                     untyped.add(known)
             refuse_wide(len(columns), origin.name)
@@ -105,10 +105,16 @@ def scan(engine: Engine, pieces: Sequence[Piece], measure: Callable[[Piece], dic
         return total(partitions, lambda hand: map(measure, hand))
 
 
+def _may_be_text(kind: pa.DataType) -> bool:
+    return cells.is_text(kind) or pa.types.is_null(kind)
+
+
 def _common_type(one: pa.DataType, other: pa.DataType) -> pa.DataType:
     one, other = cells.value_type(one), cells.value_type(other)
     if pa.types.is_floating(one) != pa.types.is_floating(other) and pa.null() not in (one, other):
-        return pa.float64() if all(map(pa.types.is_primitive, (one, other))) else pa.string()
+        # A float cannot hold every digit of a 64-bit id.
+        fits = all(map(pa.types.is_primitive, (one, other))) and not {one, other} & {pa.int64(), pa.uint64()}
+        return pa.float64() if fits else pa.string()
     try:
         return pa.unify_schemas([pa.schema({"": one}), pa.schema({"": other})], promote_options="permissive")[0].type
     except (pa.ArrowInvalid, pa.ArrowTypeError):

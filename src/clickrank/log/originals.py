@@ -66,9 +66,11 @@ def with_columns(table: pa.Table, ours: Mapping[str, Any]) -> pa.Table:
 
 
 def write_part(folder: Location, number: int, table: pa.Table, batch: int = 0) -> None:
-    """With no Arrow schema stored, readers see plain text whether or not this part held a dictionary."""
+    """With no Arrow schema stored, a dictionary reads back as plain text. Spark cannot read nanoseconds."""
     repeating = [field.name for field in table.schema if not pa.types.is_floating(field.type)]
-    (folder / f"part-{number:06}-{batch:04}.parquet").write_table(table, store_schema=False, use_dictionary=repeating)
+    (folder / f"part-{number:06}-{batch:04}.parquet").write_table(
+        table, store_schema=False, coerce_timestamps="us", allow_truncated_timestamps=True, use_dictionary=repeating
+    )
 
 
 def free_name(name: str, taken: Iterable[str], pattern: str) -> str:

@@ -20,6 +20,7 @@ from clickrank.log.splits import Part
 from clickrank.log.times import NO_TIME, date_of
 
 MAX_CLASSES = 1000
+_SLOTS = 100
 
 
 @dataclass(frozen=True)
@@ -129,7 +130,7 @@ def profile_log(
         classes=classes,
         daily=found["daily"],
         nulls=found["nulls"],
-        top_position=min(found["positions"], default=None),
+        top_position=_top_slot(found["positions"]),
     )
 
 
@@ -167,7 +168,8 @@ def _profile_piece(
     }
     rows, parts = rows.where(inside & ~bad), parts[inside & ~bad]
     weights = np.ones(len(rows)) if rows.weights is None else rows.weights
-    slots = cells.numbers(rows.table[position]) if position else np.zeros(0)
+    logged = cells.numbers(rows.table[position])[parts == Part.TRAIN] if position else np.zeros(0)
+    slots, slot_rows = np.unique(logged[np.isfinite(logged)], return_counts=True)
     by_day, in_train = ByDay(reader.days(rows)), parts == Part.TRAIN
     sums = _daily_sums(reader, rows, weights, by_day)
     nulls = _nulls(piece, rows, unique([*columns, *reader.numbers]), by_day, in_train, reader.numbers)
@@ -178,7 +180,7 @@ def _profile_piece(
         "classes": _class_weights(reader, rows, parts, weights),
         "daily": Daily(by_day.days, sums | {("nulls", name): daily for name, (daily, _) in nulls.items()}),
         "nulls": {name: training for name, (_, training) in nulls.items()},
-        "positions": {float(slots[np.isfinite(slots)].min()): 1} if np.isfinite(slots).any() else {},
+        "positions": dict(zip(slots[:_SLOTS].tolist(), slot_rows[:_SLOTS].tolist(), strict=True)),
     }
 
 
@@ -225,6 +227,11 @@ def _class_weights(reader: Reader, rows: Rows, parts: Array, weights: Array) -> 
 def _refuse_many_classes(names: Any) -> None:
     if len(names) > MAX_CLASSES:
         raise DataError(f"The label has over {MAX_CLASSES:,} classes, the limit. Check `log.label`.", "limit")
+
+
+def _top_slot(rows: dict[float, int]) -> float | None:
+    """The smallest, strays apart."""
+    return min((slot for slot, count in rows.items() if count >= max(rows.values()) / 20), default=None)
 
 
 def _natural(name: str) -> tuple[float, str]:

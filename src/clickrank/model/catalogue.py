@@ -62,8 +62,11 @@ class Ranker:
         return cls(scorer, output, frozenset(item_columns), sides[False], sides[True], crosses, is_split)
 
     @property
-    def is_personal(self) -> bool:
-        return bool(self.crosses) or not self.is_split
+    def personal_columns(self) -> set[str]:
+        """The users' columns on which the order of the items depends."""
+        apart = set() if self.scorer.kind == "multinomial" else {*self.user_features, *self.item_features}
+        features = [one for number, one in enumerate(self.scorer.encoder.features) if number not in apart]
+        return {name for feature in features for name in feature.columns} - self.item_columns
 
     def part(self, features: list[int], table: pa.Table) -> Array:
         logits = np.zeros(len(table))

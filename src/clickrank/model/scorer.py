@@ -28,6 +28,10 @@ class Scorer:
     thresholds: tuple[float, ...]
     calibration: Calibration | None = None
 
+    @property
+    def threshold(self) -> float | list[float]:
+        return self.thresholds[0] if self.kind == "binary" else list(self.thresholds)
+
     def logits(self, table: pa.Table, unseen: Array | None = None) -> Array:
         """(outputs, rows)."""
         return logits_of(self.encoder.encode(table, unseen), self.weights, len(table))

@@ -70,7 +70,7 @@ def save_model(model: Model, folder: Location) -> None:
         kind=scorer.kind,
         outputs=scorer.outputs,
         bias=biases[0] if is_binary else biases,
-        threshold=scorer.thresholds[0] if is_binary else list(scorer.thresholds),
+        threshold=scorer.threshold,
         rates=scorer.rates,
         calibration=scorer.calibration,
         preparation=model.preparation.redacted(),

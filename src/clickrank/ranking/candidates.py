@@ -92,7 +92,7 @@ class CandidateRanking:
         sums = add_up(part for part in received if isinstance(part, dict))
         batches = sorted(
             (part for part in received if isinstance(part, _Batch)),
-            key=lambda part: part.places.min(initial=0),
+            key=lambda part: part.places.max(initial=0),
         )
         if not batches:
             return sums

@@ -11,6 +11,7 @@ import pyarrow as pa
 from clickrank import cells
 from clickrank.arrays import Array, KeyIndex, shard_rows
 from clickrank.engine import Engine, Shared, row_shards
+from clickrank.log.names import INTERNAL
 from clickrank.log.originals import Originals, write_part
 from clickrank.log.pieces import PIECE_ROWS, Footer, Piece
 from clickrank.log.staging import write_pieces
@@ -37,14 +38,26 @@ class Listing:
     """With the id."""
     originals: Originals
     """Of the id."""
+    is_raw: bool = False
+    """Pairs are prepared as a whole, so they take each side's columns as they came."""
+
+    @property
+    def key(self) -> str:
+        """The column of the prepared id."""
+        return f"{INTERNAL}id_{self.id}" if self.is_raw else self.id
 
     @property
     def rows(self) -> int:
         return sum(piece.rows for piece in self.pieces)
 
-    def read(self, piece: Piece) -> tuple[pa.Table, dict[str, Any]]:
-        rows, sums = self.good.read(piece, self.columns)
-        return pa.table({name: cells.plain(rows.table[name]) for name in self.columns}), sums
+    def read(self, piece: Piece) -> pa.Table:
+        rows, _ = self.good.read(piece, [self.id] if self.is_raw else self.columns)
+        if not self.is_raw:
+            return pa.table({name: cells.plain(rows.table[name]) for name in self.columns})
+        raw = piece.read(self.columns, extras=False).take(rows.positions)
+        return pa.table(
+            {name: cells.plain(raw[name]) for name in self.columns} | {self.key: cells.plain(rows.table[self.id])}
+        )
 
     def ids(self, table: pa.Table) -> pa.Array:
         return cells.whole(self.originals.of(table)[self.id])
@@ -52,7 +65,7 @@ class Listing:
     def parts(self, size: int) -> Iterator[pa.Table]:
         held: list[pa.Table] = []
         for piece in self.pieces:
-            held.append(self.read(piece)[0])
+            held.append(self.read(piece))
             if sum(map(len, held)) >= size or piece is self.pieces[-1]:
                 yield cells.stacked(held)
                 held = []
@@ -119,7 +132,7 @@ class CatalogueRanking:
             for items in self.items.parts(PIECE_ROWS):
                 step, index = (
                     max(1, PIECE_ROWS // max(len(items), 1)),
-                    KeyIndex(cells.key_hashes(items[self.items.id])),
+                    KeyIndex(cells.key_hashes(items[self.items.key])),
                 )
                 for some in (audience.slice(start, step) for start in range(0, len(audience.table), step)):
                     allowed, found = (
@@ -139,7 +152,7 @@ class CatalogueRanking:
 
     def _catalogues(self, ranker: Ranker, exposure: Exposure) -> Iterator[_Part]:
         for items in self.items.parts(ITEMS_AT_ONCE):
-            ids, keys = self.items.ids(items), cells.key_hashes(items[self.items.id])
+            ids, keys = self.items.ids(items), cells.key_hashes(items[self.items.key])
             yield _Part(Catalogue(ranker, items, ids, exposure.bonus(keys)), ids, keys)
 
     def _by_user(self, engine: Engine, finish: Callable[[int, Audience], dict[str, Any]]) -> dict[str, Any]:
@@ -150,10 +163,10 @@ class CatalogueRanking:
         def send(hand: Sequence[tuple[Piece, bool]]) -> Iterator[tuple[int, Any]]:
             for piece, holds_users in hand:
                 if holds_users:
-                    table = self.users.read(piece)[0]
+                    table = self.users.read(piece)
                     yield from (
                         (shard, table.take(own))
-                        for shard, own in shard_rows(cells.key_hashes(table[self.users.id]), shards)
+                        for shard, own in shard_rows(cells.key_hashes(table[self.users.key]), shards)
                     )
                 else:
                     pairs = np.stack([*map(cells.key_hashes, piece.read([self.users.id, self.items.id]).columns)])
@@ -166,7 +179,7 @@ class CatalogueRanking:
             pairs = np.hstack(
                 [np.zeros((2, 0), np.uint64), *(part for part in received if isinstance(part, np.ndarray))]
             )
-            found = KeyIndex(cells.key_hashes(users[self.users.id])).find(pairs[0])
+            found = KeyIndex(cells.key_hashes(users[self.users.key])).find(pairs[0])
             return finish(shard, Audience(users, found[found >= 0], pairs[1, found >= 0])) | {
                 "exclusions": int((found >= 0).sum())
             }

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from clickrank import cells
 from clickrank.arrays import Array, KeyIndex, shard_rows
@@ -60,7 +61,7 @@ def item_columns(rows: pa.Table, item: str, candidates: Sequence[str], history: 
     later = np.flatnonzero(first != np.arange(len(first)))
     own = [item]
     for name in candidates if len(later) else []:
-        column = rows[name]
+        column = pc.struct_field(rows[name], "values") if pa.types.is_struct(rows[name].type) else rows[name]
         values = np.diff(cells.lists(column)[0]) if cells.is_list(column.type) else cells.key_hashes(column)
         agree = values[later] == values[first[later]]
         # A column that is nearly constant agrees with anything, and a vector's length always does.

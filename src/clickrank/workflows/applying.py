@@ -52,14 +52,23 @@ class Applier:
         written = self.job.config.log.model_dump(include={"separator", "columns", "quoted", "decimal", "encoding"})
         return open_input(self.job, find_input(self.job, Files(path=[path], **written)), self._hints, insist=False)
 
-    def fixed(self, data: Dataset, top_slot: bool) -> Dataset:
-        """Rows without a time are of now, and rows without a position, or being ranked, are in the top slot."""
+    def fixed(self, data: Dataset, top_slot: bool, now: bool = False) -> Dataset:
+        """Rows without a time are of now, and rows without a position are in the top slot. The flags say: all are."""
         values, log, top = {}, self.log, self.model.preparation.top_position
-        if log.time and not data.fields.has(log.time):
+        if log.time and (now or not self._gives(data, log.time)):
             values[log.time] = self._now.isoformat()
-        if log.position and top is not None and (top_slot or not self._preparer.can_make(data, log.position)):
+        if log.position and top is not None and (top_slot or not self._gives(data, log.position)):
             values[log.position] = repr(top).removesuffix(".0")
         return data.with_pieces(replace(piece, fixed=values) for piece in data.pieces or [data.empty_piece()])
+
+    def for_catalogue(self, data: Dataset) -> Dataset:
+        return self.fixed(data, top_slot=True, now=True)
+
+    def _gives(self, data: Dataset, name: str) -> bool:
+        try:
+            return self._preparer.can_make(data, name)
+        except DataError:  # A side table is gone. That matters only if a feature needs it.
+            return False
 
     def can_make(self, data: Dataset, name: str) -> bool:
         return all(self._preparer.can_make(data, own) for own in self._inputs(data, [name])[0])

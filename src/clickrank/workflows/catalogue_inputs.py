@@ -44,11 +44,12 @@ def open_catalogue(
         of_items = unique([item, *(name for name in items.columns if not Names([item, *of_users]).has(name))])
     user_listing, user_account = _listing(applier, users, of_users, Quarantine(quarantine, _as_they_came(users), 0))
     item_listing, item_account = _listing(applier, items, of_items, Quarantine(quarantine, _as_they_came(items), 1))
+    user_listing, item_listing = (replace(one, is_raw=pairs is not None) for one in (user_listing, item_listing))
     exclusions: list[Piece] = []
     if exclude_path:
         excluded = _open(applier, exclude_path, [user, item])
         excluded.refuse_broken_lines(applier.job.engine(excluded.rows))
-        exclusions = excluded.pieces
+        exclusions = applier.prepare(applier.for_catalogue(excluded), [user, item]).data.pieces
     return CatalogueInputs(
         CatalogueRanking(user_listing, item_listing, exclusions), (user_account, item_account), pairs
     )
@@ -74,16 +75,16 @@ def _sides(applier: Applier, users: Dataset, items: Dataset) -> tuple[list[str],
         is_items_own = items.fields.has(name) and name != log.position
         if is_items_own and users.fields.has(name):
             raise DataError(f"Both {users.name} and {items.name} have the feature {name!r}. Keep it in one.", "columns")
-        if not is_items_own and applier.can_make(applier.fixed(users, top_slot=True), name):
+        if not is_items_own and applier.can_make(applier.for_catalogue(users), name):
             of_users.append(name)
-        elif applier.can_make(applier.fixed(items, top_slot=True), name):
+        elif applier.can_make(applier.for_catalogue(items), name):
             of_items.append(name)
     return of_users, of_items
 
 
 def _pair_columns(applier: Applier, users: Dataset, items: Dataset) -> Dataset:
     pairs = users.with_columns(items)
-    fixed = applier.fixed(pairs, top_slot=True)
+    fixed = applier.for_catalogue(pairs)
     if missing := [name for name in applier.model.columns if not applier.can_make(fixed, name)]:
         raise DataError(
             f"Neither {users.name} nor {items.name} gives {listing(missing)}, which the model needs. "
@@ -105,7 +106,7 @@ def _listing(
 ) -> tuple[Listing, dict[str, Any]]:
     """Checks and accounts for the rows once, so that the ranking can read them as often as it needs."""
     applier.refuse_partial_files(data)
-    key, ready = columns[0], applier.prepare(applier.fixed(data, top_slot=True), columns)
+    key, ready = columns[0], applier.prepare(applier.for_catalogue(data), columns)
     if repeated := first_repeated(ready.engine, ready.data.pieces, [key]):
         raise DataError(f"{data.name} has {repeated[1]} rows for {repeated[0]}. Give each once.", "repeated_key")
     reader, features = replace(ready.reader, required=(key,)), applier.model.scorer.encoder.features

@@ -51,12 +51,11 @@ def evaluate(job: Job, input: str, run: str | None = None, as_of: str | None = N
         metrics = metrics_of(job, evaluation, "input") | ranking_metrics(
             job, engine, pieces, ready.reader, [Part.TRAIN], model
         )
-    thresholds = model.scorer.thresholds
     return {
         "status": "evaluated",
         "run": stored.id,
         **summary,
-        "threshold": thresholds[0],
+        "threshold": model.scorer.threshold,
         "metrics": metrics,
         **job.summary(),
     }

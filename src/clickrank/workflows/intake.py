@@ -136,6 +136,12 @@ def take_in(job: Job, inputs: Inputs, quarantine: Location | None, also: list[st
             reader = replace(reader, classes=profile.classes)
             if profile.clicks.sum() < profile.weight.sum() * (1 - 1e-12):  # Some rows have a class that training lacks.
                 profile = profile_log(engine, pieces, reader, features, log.position, keep)
+    if log.position and profile.good[Part.TRAIN] and profile.top_position is None:
+        raise DataError(
+            f"`log.position` must number the slots, the top one lowest, and {log.position!r} holds no numbers. "
+            "Make them in `log.derive`.",
+            "type",
+        )
     prepared = replace(prepared, preparation=replace(prepared.preparation, top_position=profile.top_position))
     return Intake(engine, opened, prepared, windows, plan, wanted, reader, profile, data.pieces)
 

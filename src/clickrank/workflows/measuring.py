@@ -41,6 +41,11 @@ def ranking_metrics(
         return found
     if by := log.request or log.user:
         found["ranking"] = evaluate_lists(engine, pieces, reader, parts, model, by, job.config.rank.k)
+        if not found["ranking"]["lists"]:
+            job.note(
+                "undefined_metric",
+                f"No {by!r} has both a click and a non-click in these rows, so the ranking metrics are undefined.",
+            )
     if log.propensity and model.exposure and (estimates := evaluate_policy(engine, pieces, reader, parts, model)):
         found["off_policy"], weight = estimates, estimates["mean_weight"]
         if weight["high"] < 0.7 or weight["low"] > 1.4:

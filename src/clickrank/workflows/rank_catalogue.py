@@ -70,7 +70,8 @@ def _search(
 ) -> dict[str, Any]:
     model, ranking = applier.model, inputs.ranking
     ranker = Ranker.of(model.scorer, model.terms, output, ranking.items.columns)
-    if not ranker.is_personal:
+    moment = applier.for_catalogue(Dataset.of("the moment of ranking", []))
+    if all(applier.can_make(moment, name) for name in ranker.personal_columns):
         applier.job.note(
             "same_list",
             "No feature crosses a user's column with an item's, so every user gets the same list, exclusions apart. "
@@ -96,7 +97,7 @@ def _rank_pairs(
     job, users, items = applier.job, inputs.ranking.users, inputs.ranking.items
     footers, sums = inputs.ranking.write_pairs(job.engine(users.rows * items.rows), job.folder("pairs"))
     pairs = inputs.pairs.with_pieces(Dataset.of("the pairs", [Origin("the pairs", footers, {}, False)]).pieces)
-    ready = applier.prepare(applier.fixed(pairs, top_slot=True), unique([*applier.model.columns, users.id, items.id]))
+    ready = applier.prepare(applier.for_catalogue(pairs), unique([*applier.model.columns, users.id, items.id]))
     with ready.engine.share(applier.model.scorer) as scorer, ready.engine.share(exposure) as shared:
         scoring = Scoring(
             scorer, GoodRows(ready.reader, None), Originals(users.originals.types | items.originals.types)

@@ -112,10 +112,9 @@ def _train(job: Job, inputs: Inputs, draft: Draft, current: Run | None, force: b
     intake, history = with_history(job, checked_log(job, inputs, current, draft.folder / "quarantine", summary))
     learned = learn(job, intake, current.model if current else None, draft.checkpoints)
     model, validation, test = replace(learned.model, history=history), learned.validation, None
-    thresholds = model.scorer.thresholds
     summary |= {
         "fit": learned.summary(intake.engine.name),
-        "threshold": thresholds[0] if model.scorer.kind == "binary" else list(thresholds),
+        "threshold": model.scorer.threshold,
     }
     summary["metrics"] = {
         "validation": metrics_of(job, validation, "validation") if validation else {},
@@ -175,7 +174,9 @@ def _test(job: Job, intake: Intake, model: Model, current: Run | None) -> Evalua
 
 
 def _predict_alike(one: Model, other: Model) -> bool:
-    return one.scorer.kind == other.scorer.kind and len(one.scorer.outputs) == len(other.scorer.outputs)
+    return one.scorer.kind == other.scorer.kind and (
+        one.scorer.kind == "binary" or one.scorer.outputs == other.scorer.outputs
+    )
 
 
 def _rival(job: Job, intake: Intake, model: Model, current: Model, stack: ExitStack) -> Rival:
