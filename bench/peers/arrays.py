@@ -46,7 +46,8 @@ class _Trials:
 
 
 def clickrank(scratch: Path, problems: list[ArrayProblem]) -> Report:
-    reports = [(one.name, _Trials.of(one).timed(LogisticRegression(one.l2, tol=TARGET_GAP))) for one in problems]
+    """Its tolerance is an estimate of the gap, so it is set well below the target."""
+    reports = [(one.name, _Trials.of(one).timed(LogisticRegression(one.l2, tol=TARGET_GAP / 3))) for one in problems]
     return report_cases(scratch, reports)
 
 

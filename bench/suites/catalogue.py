@@ -46,6 +46,7 @@ def _config(files: Catalogue, has_item_effects: bool) -> dict[str, object]:
         "features.raw": ["price"],
         "features.crosses": [["user", "genres"], *[["user", "price"]] * files.crosses_price],
         "features.max_features": 3_000_000,
-        "model": {"l2": 1e-6, "tolerance": 1e-3},
+        "model.l2": 1e-6,
+        "model.tolerance": 1e-3,
         "rank.exposure": 0,
     }

@@ -34,7 +34,7 @@ def probabilities(scored):
 
 
 def test_in_a_pipeline_that_is_saved_and_loaded(spark, frame, tmp_path):
-    settings = dict(spark.conf.getAll)
+    settings = spark.sql("SET").collect()
     classifier = ClickClassifier(categoricalCols=["user", "item"], numericCols=["the.price"]).setL2(0.003)
     labelled = SQLTransformer(statement="SELECT *, CAST(click AS double) AS label FROM __THIS__")
     Pipeline(stages=[labelled, classifier]).save(str(tmp_path / "unfitted"))
@@ -50,7 +50,7 @@ def test_in_a_pipeline_that_is_saved_and_loaded(spark, frame, tmp_path):
     assert sorted(file.name for file in folder.iterdir()) == ["model.json", "weights.parquet"]
     loaded = clickrank.load(folder.parent)
     assert loaded.predict_proba(LOG.rename(columns={"price": "the.price"})) == pytest.approx(expected, abs=1e-5)
-    assert dict(spark.conf.getAll) == settings
+    assert spark.sql("SET").collect() == settings
 
 
 def test_an_assembled_vector_gives_mllibs_model(frame):

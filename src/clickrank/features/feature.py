@@ -9,7 +9,7 @@ from typing import Literal, TypeAlias
 import pyarrow as pa
 
 from clickrank.errors import DataError
-from clickrank.features.keyed import Entries, Keyed, Words
+from clickrank.features.keyed import Bins, Category, Entries, Hashed, Keyed, Words
 from clickrank.features.numeric import Scaled
 from clickrank.features.tokens import Tokens
 
@@ -53,6 +53,10 @@ class KeyedFeature:
     @property
     def is_sparse_vector(self) -> bool:
         return isinstance(self.factors[0], Entries)
+
+    @property
+    def is_one_hot(self) -> bool:
+        return not self.numbers and all(isinstance(factor, Category | Hashed | Bins) for factor in self.factors)
 
     def tokens(self, table: pa.Table) -> Tokens:
         if self.is_text or self.is_sparse_vector:

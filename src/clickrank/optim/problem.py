@@ -25,6 +25,8 @@ class Curvature:
     """How many of the other slots a row has, among the rows that have any. 0 if the block holds them all."""
     noise: Array
     """For each of the block's slots, the curvature that the rows left out of its sample could hide."""
+    complete: tuple[slice, ...] = ()
+    """Ranges of slots of which every row has exactly one. Raising one, and lowering the bias alike, moves no logit."""
 
 
 @dataclass(frozen=True)

@@ -22,6 +22,8 @@ class Layout:
 
     counts: Array
     features: Array
+    complete: tuple[slice, ...] = ()
+    """The slots of each feature of which every row has exactly one."""
 
 
 @dataclass(frozen=True)
@@ -77,7 +79,7 @@ class Fitter:
         save: Callable[[Start], None] | None = None,
     ) -> None:
         self.layout, self.loss, self.settings, self._save = layout, loss, settings, save
-        self.objective = Objective(data, loss, layout.counts)
+        self.objective = Objective(data, loss, layout.counts, layout.complete)
         self.tolerance = settings.tolerance or default_tolerance(int(layout.counts[0]))
         self._steps, self._counted = start.steps, 0
         self.solver: Solver

@@ -45,9 +45,10 @@ class _Sample:
 
 
 class Objective:
-    def __init__(self, data: Encoded, loss: Loss, counts: Array) -> None:
+    def __init__(self, data: Encoded, loss: Loss, counts: Array, complete: tuple[slice, ...] = ()) -> None:
         """`counts` says how many rows have each slot. The bias, which all have, comes first."""
         self._data, self._loss, self._counts, self.passes = data, loss, counts, 0
+        self._complete = complete
         per_row = counts.sum() / counts[0]
         # The block's cost grows with the cube of its size, and a pass's with the number of entries.
         size = int(np.clip(_BLOCK_SCALE * np.cbrt(per_row * data.rows), _SMALLEST_BLOCK, _LARGEST_BLOCK))
@@ -65,7 +66,9 @@ class Objective:
 
     def _sample(self) -> _Sample:
         count = len(self._data.partitions)
-        chosen = frozenset(np.linspace(0, count - 1, min(count, _HESSIAN_PARTITIONS)).astype(int).tolist())
+        # Each partition that takes part returns a whole block, so a thin sample comes from as few as can give it.
+        wanted = int(np.clip(4 * count * self._sample_rows / self._data.rows, 1, min(count, _HESSIAN_PARTITIONS)))
+        chosen = frozenset(np.linspace(0, count - 1, wanted).astype(int).tolist())
         # An odd stride does not fall in step with slots or labels that alternate.
         return _Sample(self._slots, int(self._data.rows * len(chosen) / count / self._sample_rows) | 1, chosen)
 
@@ -86,7 +89,9 @@ class Objective:
         left_out = max(totals[0].weight / hessian.weight - 1, 0.0) if hessian.weight else self._data.rows
         crowding = hessian.outside[1] / hessian.outside[0] if hessian.outside[0] else 0.0
         noise = left_out * means[-1, sample.slots] / np.maximum(self._counts[sample.slots], 1)
-        return Point(weights, loss, means[:-1], Curvature(means[-1], block, sample.slots, crowding, noise))
+        return Point(
+            weights, loss, means[:-1], Curvature(means[-1], block, sample.slots, crowding, noise, self._complete)
+        )
 
 
 def mean_loss(data: Encoded, loss: Loss, weights: Array) -> float:

@@ -12,7 +12,7 @@ import pyarrow as pa
 from clickrank import spans
 from clickrank.arrays import Array
 from clickrank.features.encoder import Encoder
-from clickrank.features.feature import DenseFeature, Feature
+from clickrank.features.feature import DenseFeature, Feature, KeyedFeature
 from clickrank.features.fitting import Limits, fit_encoder
 from clickrank.features.numeric import History
 from clickrank.glm.losses import Logistic, Loss, Softmax
@@ -119,7 +119,13 @@ def fit_parts(
 def layout_of(encoder: Encoder, terms: pa.Table) -> Layout:
     counts = np.zeros(encoder.width, np.int64)
     counts[0], counts[encoder.term_slots()] = encoder.rows, terms["count"].to_numpy()
-    return Layout(counts, encoder.per_slot(np.arange(len(encoder.features)) + 1).astype(np.int32) - 1)
+    one_hots = [
+        slice(encoder.starts[number] + 1, encoder.starts[number + 1])
+        for number, feature in enumerate(encoder.features)
+        if isinstance(feature, KeyedFeature) and feature.is_one_hot
+    ]
+    complete = tuple(own for own in one_hots if counts[own].sum() == encoder.rows)
+    return Layout(counts, encoder.per_slot(np.arange(len(encoder.features)) + 1).astype(np.int32) - 1, complete)
 
 
 def _fit_encoder(job: Job, intake: Intake, parts: Sequence[Part], click_rate: float) -> tuple[Encoder, pa.Table]:
