@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from bench import ours
-from bench.contest import Contest, Options
+from bench.contest import Contender, Contest, Options
 from bench.logs.cache import cached
 
 ROWS, FILES, WEIGHTS = 20_000_000, 200, 10_000_000
@@ -17,37 +18,27 @@ ROWS, FILES, WEIGHTS = 20_000_000, 200, 10_000_000
 
 def contests(options: Options) -> Iterator[Contest]:
     for seed in options.seeds:
-        log = cached(options.data / f"distinct-seed{seed}", lambda out, seed=seed: _write_log(out, seed))
-        base = {"log": {"path": log, "label": "label", "item": "id"}, "split.by": "none", "model.l2": 1e-6}
-        large = base | {
-            "log": {"path": log, "label": "label"},
-            "features.categorical": ["id", "site"],
-            "features.max_features": WEIGHTS,
-        }
-        contenders = [
-            ours.command(
-                f"{ours.NAME}, {partitions} partitions",
-                ["train"],
-                large | {"spark": {"default.parallelism": partitions, "driver.memory": "4g"}},
-            )
-            for partitions in (FILES // 10, FILES)
-        ]
-        yield Contest(f"{ROWS:,} distinct values and {WEIGHTS:,} weights, seed {seed}", contenders)
+        log = cached(options.data / f"distinct-seed{seed}", partial(_write_log, seed=seed))
+        config = {"log": {"path": log, "label": "label"}, "split.by": "none", "model.l2": 1e-6}
+        yield Contest(f"{ROWS:,} distinct values and {WEIGHTS:,} weights, seed {seed}", _large_fits(config))
+        models = options.data / f"distinct-models-seed{seed}"
+        yield Contest(f"top 10 of {ROWS // 2:,} given candidates, seed {seed}", _rankings(config, log, models))
 
-        small = base | {
-            "features.categorical": ["site"],
-            "features.numeric": ["x"],
-            "output": options.data / f"distinct-models-seed{seed}",
-        }
-        rank = ["rank", "--input", log / "0*.parquet", "--top", "10"]
-        contenders = [
-            replace(
-                ours.command(f"{ours.NAME}, one request", rank, small, writes=True),
-                set_up=ours.command(ours.NAME, ["train"], small),
-            ),
-            ours.command(f"{ours.NAME}, a request for each row", [*rank, "--by", "id"], small, writes=True),
-        ]
-        yield Contest(f"top 10 of {ROWS // 2:,} given candidates, seed {seed}", contenders)
+
+def _large_fits(config: dict[str, object]) -> list[Contender]:
+    config = config | {"features.categorical": ["id", "site"], "features.max_features": WEIGHTS}
+    spark = {"default.parallelism": FILES, "driver.memory": "4g"}
+    return [ours.command(f"{ours.NAME}, {FILES} partitions", ["train"], config | {"spark": spark})]
+
+
+def _rankings(config: dict[str, object], log: Path, models: Path) -> list[Contender]:
+    config = config | {"features.categorical": ["site"], "features.numeric": ["x"], "output": models}
+    rank = ["rank", "--input", log / "0*.parquet", "--top", "10"]
+    one_list = ours.command(f"{ours.NAME}, one request", rank, config, writes=True)
+    return [
+        replace(one_list, set_up=ours.command(ours.NAME, ["train"], config)),
+        ours.command(f"{ours.NAME}, a request for each row", [*rank, "--by", "id"], config, writes=True),
+    ]
 
 
 def _write_log(folder: Path, seed: int) -> None:
