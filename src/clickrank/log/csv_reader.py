@@ -50,17 +50,11 @@ def dialect_of(file: LogFile, options: TextOptions) -> Dialect | None:
 def read_csv(file: LogFile, options: TextOptions) -> Iterator[pa.Table]:
     if (dialect := dialect_of(file, options)) is None:
         return
-    name, misfits = str(file.location), list[tuple[str, str]]()
+    name = str(file.location)
+    misfits: list[tuple[str, str]] = []
 
     def set_aside(row: csv.InvalidRow) -> str:
-        problem, lines = f"it has {row.actual_columns} fields, not {row.expected_columns}", row.text.splitlines()
-        if len(lines) > 1:
-            # A stray quote makes one row of many lines. Each is counted, so that the limit sees them all.
-            if row.text.count('"') % 2 or row.text.count(dialect.separator) >= 2 * (len(dialect.names) - 1):
-                problem = "it follows a quote that is not closed"
-            else:
-                lines = [row.text]
-        misfits.extend((problem, line) for line in lines if line.strip(" \t\x1a" + dialect.separator))
+        misfits.extend(_misfit_lines(row, dialect))
         return "skip"
 
     yield pa.table(dict.fromkeys(dialect.names, pa.array([], pa.string())))
@@ -77,6 +71,18 @@ def read_csv(file: LogFile, options: TextOptions) -> Iterator[pa.Table]:
         if not any(words in str(error) for words in ("Empty CSV", "Could not skip")):  # A header alone.
             raise
     yield unreadable(misfits)
+
+
+def _misfit_lines(row: csv.InvalidRow, dialect: Dialect) -> list[tuple[str, str]]:
+    problem = f"it has {row.actual_columns} fields, not {row.expected_columns}"
+    lines = row.text.splitlines()
+    if len(lines) > 1:
+        # A stray quote makes one row of many lines. Each is counted, so that the limit sees them all.
+        if row.text.count('"') % 2 or row.text.count(dialect.separator) >= 2 * (len(dialect.names) - 1):
+            problem = "it follows a quote that is not closed"
+        else:
+            lines = [row.text]
+    return [(problem, line) for line in lines if line.strip(" \t\x1a" + dialect.separator)]
 
 
 def unreadable(lines: list[tuple[str, str]]) -> pa.Table:
@@ -100,7 +106,7 @@ def _batches(
         ),
         csv.ParseOptions(
             delimiter=dialect.separator,
-            quote_char=dialect.quoted and '"',
+            quote_char='"' if dialect.quoted else False,
             newlines_in_values=dialect.quoted,
             invalid_row_handler=set_aside,
         ),

@@ -1,13 +1,14 @@
 """Files as one table: their pieces, and the columns that any of them has."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from typing import Any
 
 import pyarrow as pa
 
 from clickrank import cells
-from clickrank.engine import Engine
+from clickrank.engine import Engine, Partitions
 from clickrank.errors import DataError
 from clickrank.log.names import INTERNAL, LINE, PROBLEM, ByName
 from clickrank.log.pieces import PIECE_ROWS, Footer, Piece, nested_fields
@@ -99,9 +100,13 @@ class Dataset:
         return [column[:: max(1, len(column) * len(pieces) // size)] for column in columns if len(column)]
 
 
+def deal_pieces(engine: Engine, pieces: Sequence[Piece]) -> AbstractContextManager[Partitions]:
+    return engine.deal(pieces, [piece.rows for piece in pieces])
+
+
 def scan(engine: Engine, pieces: Sequence[Piece], measure: Callable[[Piece], dict[Any, Any]]) -> dict[Any, Any]:
     """The sum of each piece's measurements."""
-    with engine.deal(pieces, [piece.rows for piece in pieces]) as partitions:
+    with deal_pieces(engine, pieces) as partitions:
         return total(partitions, lambda hand: map(measure, hand))
 
 
@@ -121,7 +126,8 @@ def _common_type(one: pa.DataType, other: pa.DataType) -> pa.DataType:
         return pa.list_(pa.string()) if cells.is_list(one) and cells.is_list(other) else pa.string()
 
 
-def _pieces(footer: Footer, origin: Origin, first_number: int) -> Iterator[Piece]:
+def _runs(footer: Footer) -> list[list[int]]:
+    """The row groups that have rows, with as many neighbours together as fit a piece."""
     runs: list[list[int]] = []
     rows = PIECE_ROWS
     for number, group in enumerate(footer.row_groups):
@@ -131,7 +137,11 @@ def _pieces(footer: Footer, origin: Origin, first_number: int) -> Iterator[Piece
                 rows = 0
             runs[-1].append(number)
             rows += group.rows
-    for number, run in enumerate(runs, first_number):
+    return runs
+
+
+def _pieces(footer: Footer, origin: Origin, first_number: int) -> Iterator[Piece]:
+    for number, run in enumerate(_runs(footer), first_number):
         groups = [footer.row_groups[group] for group in run]
         ranges = [group.times for group in groups if group.times]
         times = (min(ranges)[0], max(last for _, last in ranges)) if len(ranges) == len(groups) else None

@@ -22,9 +22,13 @@ def find_decimal_mark(columns: Mapping[str, set[str]], separator: str, hints: Co
     marks = _marks_shown(used.values(), separator)
     if not marks and separator != ",":
         marks = _marks_shown(numbers.values(), separator)
-    if len(marks) == 1:
-        return marks.pop()
-    for name, texts in used.items() if not marks else ():
+    if not marks:
+        _refuse_doubtful(used, separator, file)
+    return marks.pop() if len(marks) == 1 else None
+
+
+def _refuse_doubtful(columns: Mapping[str, set[str]], separator: str, file: str) -> None:
+    for name, texts in columns.items():
         # A point is a decimal point, as in most files, unless semicolons cast doubt on it.
         doubtful = [text for text in texts if re.fullmatch(_EITHER_WAY, text) and ("," in text or separator == ";")]
         if doubtful:
@@ -33,7 +37,6 @@ def find_decimal_mark(columns: Mapping[str, set[str]], separator: str, hints: Co
                 'Set `log.decimal` (for `init`, --decimal) to its decimal mark, "." or ",".',
                 "decimal",
             )
-    return None
 
 
 def _marks_shown(columns: Iterable[set[str]], separator: str) -> set[str]:
@@ -54,7 +57,7 @@ def _grouped(marks: str) -> str:
 
 def without_thousands_marks(column: pa.Array, decimal: str | None, is_used: bool) -> pa.Array:
     """Cells that are not numbers stay as they are. So do spaces in an unused column, as in a telephone number."""
-    marks = _SPACES * is_used + _OTHER_MARK.get(decimal or "", "")
+    marks = (_SPACES if is_used else "") + _OTHER_MARK.get(decimal or "", "")
     if not cells.may_hold(column, marks):
         return column
     is_grouped = pc.match_substring_regex(column, rf"^\s*[+-]?{_grouped(marks)}([{decimal or '.'}]\d+)?\s*$")

@@ -115,7 +115,8 @@ def _read(head: str, file: str, separator: str, quoted: bool | None, expected: f
     quoting: Literal[0, 3] = csv.QUOTE_NONE if quoted is False else csv.QUOTE_MINIMAL
     csv.field_size_limit(max(csv.field_size_limit(), MAX_CELL_BYTES))
     reader = csv.reader(io.StringIO(head, newline=""), delimiter=separator, quoting=quoting, strict=doubts_quotes)
-    rows, ends = list[list[str]](), list[int]()
+    rows: list[list[str]] = []
+    ends: list[int] = []
     try:
         for row in reader:
             if len(rows) < _SAMPLE_ROWS and _filled(row):

@@ -78,14 +78,16 @@ class HistoryView:
         """`ROW` numbers them."""
         groups = self._read_groups(piece, keys)
         numbers = np.repeat(keys, [len(own.keys) for own in groups])
-        hashes, periods = np.concatenate([own.keys for own in groups]), np.concatenate([own.periods for own in groups])
+        hashes = np.concatenate([own.keys for own in groups])
+        periods = np.concatenate([own.periods for own in groups])
         return pa.table([*places(piece, np.arange(len(numbers))).values(), numbers, hashes, periods], schema=LOOKUPS)
 
     def columns(self, piece: Piece, keys: Sequence[int], answers: pa.Table) -> list[Array]:
         """Each key's clicks and impressions for each row, from the answers to `lookups` in any order."""
         totals = np.zeros((2, len(answers)))
         totals[:, answers[ROW].to_numpy()] = answers["clicks"].to_numpy(), answers["impressions"].to_numpy()
-        columns, first = list[Array](), 0
+        columns: list[Array] = []
+        first = 0
         for groups in self._read_groups(piece, keys):
             columns.extend(totals.take(first + groups.of_rows, axis=1))
             first += len(groups.keys)

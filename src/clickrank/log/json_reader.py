@@ -23,7 +23,8 @@ def read_json(file: LogFile, options: TextOptions) -> Iterator[pa.Table]:
     name = str(file.location)
     records: list[dict[str, Any]] = []
     broken: list[tuple[str, str]] = []
-    names, size = set[str](), 0
+    names: set[str] = set()
+    size = 0
     with io.TextIOWrapper(file.stream(), encoding_of(file, options)) as lines:
         for number, line in enumerate(iter(lambda: lines.readline(_MAX_LINE), "")):
             if len(line) == _MAX_LINE or (number == 0 and (line.startswith("[") or line.strip() == "{")):
@@ -36,9 +37,11 @@ def read_json(file: LogFile, options: TextOptions) -> Iterator[pa.Table]:
                 records.append(dict(_flat(_decode(line))))
                 names.update(records[-1])
             except (AttributeError, RecursionError, ValueError):
-                broken += [("it is not a JSON object", line.rstrip("\n"))] if line.strip() else []
+                if line.strip():
+                    broken.append(("it is not a JSON object", line.rstrip("\n")))
             refuse_wide(len(names), name)
-            if (size := size + len(line)) > _BATCH_CHARACTERS or len(records) * len(names) > _BATCH_CELLS:
+            size += len(line)
+            if size > _BATCH_CHARACTERS or len(records) * len(names) > _BATCH_CELLS:
                 yield from (_table(records), unreadable(broken))
                 records, size = [], 0
     yield from (_table(records), unreadable(broken))
@@ -60,7 +63,8 @@ def _table(records: list[dict[str, Any]]) -> pa.Table:
 def _column(values: list[Any]) -> pa.Array:
     if any(isinstance(value, list) for value in values):
         lists = [value if value is None or isinstance(value, list) else [value] for value in values]
-        return pa.array([items and list(map(_text, items)) for items in lists], pa.list_(pa.string()))
+        texts = [None if items is None else list(map(_text, items)) for items in lists]
+        return pa.array(texts, pa.list_(pa.string()))
     column = pa.array(map(_text, values), pa.string(), size=len(values))
     return pa.nulls(len(values)) if column.null_count == len(values) else column
 

@@ -19,6 +19,7 @@ ARROW_TYPES = {"integer": pa.int64(), "number": pa.float64(), "boolean": pa.bool
 
 _INTEGER = r"^(0|-?[1-9]\d{0,17}|-?[1-8]\d{18})$"
 _CODE = r"^[+-]?0\d|^[+-]?\d{19,}$"  # As a number it would lose its zeros or its last digits.
+_EXACT_IN_A_FLOAT = 2**53
 
 
 def tally(engine: Engine, pieces: Sequence[Piece], names: Sequence[str]) -> dict[str, Counter[str]]:
@@ -36,7 +37,8 @@ def sorts_of(column: pa.Array | pa.ChunkedArray) -> dict[str, int]:
     if pa.types.is_nested(column.type):
         return {"text": len(column)}
     codes, values = cells.distinct(column)
-    counts, texts = np.bincount(codes, minlength=len(values)), cells.key_text(values)
+    counts = np.bincount(codes, minlength=len(values))
+    texts = cells.key_text(values)
     tests = {
         "integer": lambda: pc.match_substring_regex(texts, _INTEGER),
         "code": lambda: pc.match_substring_regex(texts, _CODE),
@@ -45,17 +47,20 @@ def sorts_of(column: pa.Array | pa.ChunkedArray) -> dict[str, int]:
         "missing": lambda: pc.is_in(pc.utf8_lower(texts), pa.array(cells.NO_NUMBER)),
         "text": texts.is_valid,
     }
-    sorts, left = {}, np.asarray(texts.is_valid())
+    sorts = {}
+    left = np.asarray(texts.is_valid())
     for sort, test in tests.items():
         if left.any():
             matches = left & np.asarray(test().fill_null(False))
-            sorts[sort], left = int(counts[matches].sum()), left & ~matches
+            sorts[sort] = int(counts[matches].sum())
+            left = left & ~matches
     return sorts
 
 
 def kind_of(sorts: Counter[str], lossless: bool) -> Kind:
     """`lossless`: text, unless every cell keeps its meaning. Otherwise a few stray cells count as bad."""
-    numeric, strays = sorts["integer"] + sorts["number"], sorts["text"] + sorts["boolean"]
+    numeric = sorts["integer"] + sorts["number"]
+    strays = sorts["text"] + sorts["boolean"]
     if sorts["boolean"] and sorts["boolean"] == sorts.total():
         return "boolean"
     if sorts["code"] or numeric <= strays or (lossless and strays + sorts["missing"]):
@@ -70,7 +75,7 @@ def as_kind(column: pa.Array | pa.ChunkedArray, kind: Kind) -> tuple[pa.Array, n
         return texts, np.zeros(len(column), bool)
     numbers = cells.numbers(column)
     bad, empty = np.isinf(numbers), ~np.isfinite(numbers)
-    if kind == "integer" and np.abs(numbers[~empty]).max(initial=0) >= 2**53:
+    if kind == "integer" and np.abs(numbers[~empty]).max(initial=0) >= _EXACT_IN_A_FLOAT:
         texts = pc.utf8_trim_whitespace(cells.key_texts(column))
         return pc.if_else(pc.match_substring_regex(texts, _INTEGER), texts, None).cast(pa.int64()), bad
     return pa.array(numbers, mask=empty).cast(ARROW_TYPES[kind]), bad

@@ -19,6 +19,7 @@ from clickrank.log.names import ByName, Names
 from clickrank.storage import Location
 
 PIECE_ROWS = 262_144
+_POSITION_BITS = 32
 
 
 @dataclass(frozen=True)
@@ -38,16 +39,20 @@ class Footer:
 
 def read_footer(file: Location, time: str | None = None) -> Footer:
     with reading(str(file)), file.open_parquet() as parquet:
-        metadata, schema = parquet.metadata, _as_instants(parquet.schema_arrow, parquet)
+        metadata = parquet.metadata
+        schema = _as_instants(parquet.schema_arrow, parquet)
     leaves = ByName((metadata.schema.column(leaf).path, leaf) for leaf in range(metadata.num_columns))
     groups = []
     for group in map(metadata.row_group, range(metadata.num_row_groups)):
-        known = group.column(leaves[time]).statistics if time and leaves.has(time) else None
-        dated = known and known.has_min_max and known.null_count == 0 and isinstance(known.min, datetime)
-        groups.append(
-            RowGroup(group.num_rows, group.total_byte_size, (known.min, known.max) if known and dated else None)
-        )
+        statistics = group.column(leaves[time]).statistics if time and leaves.has(time) else None
+        groups.append(RowGroup(group.num_rows, group.total_byte_size, _time_range(statistics)))
     return Footer(file, schema, groups)
+
+
+def _time_range(statistics: pq.Statistics | None) -> tuple[datetime, datetime] | None:
+    if statistics and statistics.has_min_max and statistics.null_count == 0 and isinstance(statistics.min, datetime):
+        return statistics.min, statistics.max
+    return None
 
 
 @dataclass(frozen=True)
@@ -78,9 +83,13 @@ class Piece:
         """Whether a column that was worked out, or fixed, stands in for the file's own."""
         return Names([*self.fixed, *(own for extra in self.extras for own in extra.columns)]).has(name)
 
+    def row_ids(self, positions: Array) -> Array:
+        """A number for each row that no row of another piece has. `locate` takes it apart."""
+        return positions + (self.number << _POSITION_BITS)
+
     def lots(self, positions: Array) -> Array:
         """A number in [0, 1) for each row, for sampling that a retry or a rerun repeats."""
-        return uniform(positions + (self.number << 32))
+        return uniform(self.row_ids(positions))
 
     def with_extra(self, folder: Location, columns: Sequence[str]) -> "Piece":
         return replace(self, extras=(*self.extras, Extra(extra_file(folder, self.number), tuple(columns))))
@@ -121,6 +130,11 @@ class Piece:
             for name in names
             if known.has(name) and known[name] is not None
         }
+
+
+def locate(row_ids: Array) -> tuple[Array, Array]:
+    """The number of each row's piece, and its position there."""
+    return row_ids >> _POSITION_BITS, row_ids & (2**_POSITION_BITS - 1)
 
 
 def _cannot_be_empty(smallest: object) -> bool:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,7 +20,8 @@ from clickrank.log.splits import Part
 from clickrank.log.times import NO_TIME, date_of
 
 MAX_CLASSES = 1000
-_SLOTS = 100
+_MOST_SLOTS = 100
+_STRAY_SLOT_RARITY = 20
 
 
 @dataclass(frozen=True)
@@ -36,18 +37,17 @@ class Daily:
         return Daily(days, {name: np.bincount(places, sums, len(days)) for name, sums in joined.items()})
 
     def to_json(self) -> dict[str, list[Any]]:
-        sums = {" ".join(name) if isinstance(name, tuple) else name: own for name, own in self.sums.items()}
-        return {"day": [date_of(day).isoformat() for day in self.days]} | {
-            name: np.nan_to_num(own).tolist() for name, own in sums.items()
-        }
+        stored: dict[str, list[Any]] = {"day": [date_of(day).isoformat() for day in self.days]}
+        for name, sums in self.sums.items():
+            stored[" ".join(name) if isinstance(name, tuple) else name] = np.nan_to_num(sums).tolist()
+        return stored
 
     @classmethod
     def from_json(cls, stored: dict[str, list[Any]]) -> "Daily":
-        sums = {
-            tuple(name.split(" ", 1)) if " " in name else name: np.array(own)
-            for name, own in stored.items()
-            if name != "day"
-        }
+        sums: dict[Any, Array] = {}
+        for name, own in stored.items():
+            if name != "day":
+                sums[tuple(name.split(" ", 1)) if " " in name else name] = np.array(own)
         return cls(np.array(stored["day"], "datetime64[D]").astype(np.int64), sums)
 
 
@@ -55,11 +55,13 @@ class ByDay:
     """Sums the values of some rows by their days."""
 
     def __init__(self, days: Array) -> None:
+        self.days: Array
         self.places: Array
         self._is_one_day = len(days) > 0 and days.min() == days.max()
-        self.days, self.places = (
-            (days[:1], days - days[0]) if self._is_one_day else np.unique(days, return_inverse=True)
-        )
+        if self._is_one_day:
+            self.days, self.places = days[:1], days - days[0]
+        else:
+            self.days, self.places = np.unique(days, return_inverse=True)
 
     def sum(self, values: Array) -> Array:
         if self._is_one_day:  # As most pieces are. A plain sum is many times quicker.
@@ -106,6 +108,13 @@ class Profile:
         return self.clicks[list(parts)].sum(axis=0) / self.weight[list(parts)].sum()
 
 
+class _Nulls(NamedTuple):
+    """The empty cells of a column."""
+
+    daily: Array
+    in_train: int
+
+
 def profile_log(
     engine: Engine,
     pieces: Sequence[Piece],
@@ -115,7 +124,8 @@ def profile_log(
     quarantine: Quarantine | None,
 ) -> Profile:
     found = scan(engine, pieces, partial(_profile_piece, reader, list(columns), position, quarantine))
-    classes, clicks = None, found["clicks"]
+    classes = None
+    clicks = found["clicks"]
     if reader.classes is not None:
         _refuse_many_classes(found["classes"])
         classes = tuple(sorted((name for name, sums in found["classes"].items() if sums[Part.TRAIN]), key=_natural))
@@ -137,7 +147,10 @@ def profile_log(
 def bad_rows(piece: Piece, rows: Rows, problems: Problems, among: Array) -> dict[str, BadRows]:
     found = {}
     for code, reason in enumerate(problems.reasons):
-        if reason and len(places := np.flatnonzero(among & (problems.codes == code))):
+        if not reason:
+            continue
+        places = np.flatnonzero(among & (problems.codes == code))
+        if len(places):
             example = rows.table[problems.columns[reason]][places[0]].as_py() if reason in problems.columns else None
             found[reason] = BadRows(len(places), piece.origin, example)
     return found
@@ -145,10 +158,11 @@ def bad_rows(piece: Piece, rows: Rows, problems: Problems, among: Array) -> dict
 
 def describe_bad_rows(reasons: dict[str, BadRows]) -> str:
     commonest = sorted(reasons.items(), key=lambda item: -item[1].count)[:3]
-    return "; ".join(
-        f"in {bad.count:,}, {reason} ({'' if bad.example is None else f'{bad.example!r:.60} '}in {bad.file})"
-        for reason, bad in commonest
-    )
+    descriptions = []
+    for reason, bad in commonest:
+        example = "" if bad.example is None else f"{bad.example!r:.60} "
+        descriptions.append(f"in {bad.count:,}, {reason} ({example}in {bad.file})")
+    return "; ".join(descriptions)
 
 
 def _profile_piece(
@@ -166,21 +180,30 @@ def _profile_piece(
         "pieces": {piece.number: np.bincount(parts[~bad], minlength=len(Part))},
         "bad": {Part(part): bad_rows(piece, rows, problems, parts == part) for part in np.unique(parts[bad])},
     }
-    rows, parts = rows.where(inside & ~bad), parts[inside & ~bad]
+    good = inside & ~bad
+    rows, parts = rows.where(good), parts[good]
+    found["positions"] = _slot_rows(cells.numbers(rows.table[position])[parts == Part.TRAIN]) if position else {}
+    return found | _good_sums(reader, columns, piece, rows, parts)
+
+
+def _slot_rows(logged: Array) -> dict[float, int]:
+    """How many rows were shown in each of the smallest slots."""
+    slots, rows = np.unique(logged[np.isfinite(logged)], return_counts=True)
+    return dict(zip(slots[:_MOST_SLOTS].tolist(), rows[:_MOST_SLOTS].tolist(), strict=True))
+
+
+def _good_sums(reader: Reader, columns: list[str], piece: Piece, rows: Rows, parts: Array) -> dict[str, Any]:
     weights = np.ones(len(rows)) if rows.weights is None else rows.weights
-    logged = cells.numbers(rows.table[position])[parts == Part.TRAIN] if position else np.zeros(0)
-    slots, slot_rows = np.unique(logged[np.isfinite(logged)], return_counts=True)
-    by_day, in_train = ByDay(reader.days(rows)), parts == Part.TRAIN
+    by_day = ByDay(reader.days(rows))
     sums = _daily_sums(reader, rows, weights, by_day)
-    nulls = _nulls(piece, rows, unique([*columns, *reader.numbers]), by_day, in_train, reader.numbers)
-    return found | {
+    nulls = _nulls(piece, rows, unique([*columns, *reader.numbers]), by_day, parts == Part.TRAIN, reader.numbers)
+    return {
         "weight": np.bincount(parts, weights, len(Part)),
         "clicks": np.stack([np.bincount(parts, weights * label, len(Part)) for label in rows.labels], axis=1),
         "clicked_rows": np.bincount(parts[rows.labels.any(axis=0)], minlength=len(Part)),
         "classes": _class_weights(reader, rows, parts, weights),
-        "daily": Daily(by_day.days, sums | {("nulls", name): daily for name, (daily, _) in nulls.items()}),
-        "nulls": {name: training for name, (_, training) in nulls.items()},
-        "positions": dict(zip(slots[:_SLOTS].tolist(), slot_rows[:_SLOTS].tolist(), strict=True)),
+        "daily": Daily(by_day.days, sums | {("nulls", name): own.daily for name, own in nulls.items()}),
+        "nulls": {name: own.in_train for name, own in nulls.items()},
     }
 
 
@@ -189,14 +212,14 @@ def _daily_sums(reader: Reader, rows: Rows, weights: Array, by_day: ByDay) -> di
     sums["clicks"] = by_day.sum(weights * (rows.labels[0] if reader.classes is None else 0))
     for name in reader.numbers:
         values = nan_as_zero(cells.numbers(rows.table[name]))
-        sums["sum", name], sums["squares", name] = by_day.sum(values), by_day.sum(values * values)
+        sums["sum", name] = by_day.sum(values)
+        sums["squares", name] = by_day.sum(values * values)
     return sums
 
 
 def _nulls(
     piece: Piece, rows: Rows, columns: list[str], by_day: ByDay, in_train: Array, numbers: Sequence[str]
-) -> dict[str, tuple[Array, int]]:
-    """Each column's empty cells by day, and among the training rows."""
+) -> dict[str, _Nulls]:
     # Most pieces hold good rows of one day and one part. Their footer then spares us reading the keys.
     is_uniform = len(rows) == piece.rows and len(by_day.days) == 1 and in_train.all() == in_train.any()
     spelled = [name for name in numbers if cells.is_text(rows.table[name].type)]  # In these, "NA" is null too.
@@ -205,13 +228,15 @@ def _nulls(
     found = {}
     for name in columns:
         if name in recorded:
-            found[name] = np.array([recorded[name]], float), recorded[name] * bool(in_train[0])
+            found[name] = _Nulls(np.array([recorded[name]], float), recorded[name] if in_train[0] else 0)
             continue
         if name in unread.column_names:
             empty = cells.is_empty(unread[name])[rows.positions]
+        elif name in numbers:
+            empty = np.isnan(cells.numbers(rows.table[name]))
         else:
-            empty = np.isnan(cells.numbers(rows.table[name])) if name in numbers else cells.is_empty(rows.table[name])
-        found[name] = by_day.sum(empty), int(np.count_nonzero(empty & in_train))
+            empty = cells.is_empty(rows.table[name])
+        found[name] = _Nulls(by_day.sum(empty), int(np.count_nonzero(empty & in_train)))
     return found
 
 
@@ -231,7 +256,8 @@ def _refuse_many_classes(names: Any) -> None:
 
 def _top_slot(rows: dict[float, int]) -> float | None:
     """The smallest, strays apart."""
-    return min((slot for slot, count in rows.items() if count >= max(rows.values()) / 20), default=None)
+    enough = max(rows.values(), default=0) / _STRAY_SLOT_RARITY
+    return min((slot for slot, count in rows.items() if count >= enough), default=None)
 
 
 def _natural(name: str) -> tuple[float, str]:

@@ -35,7 +35,8 @@ class Rows:
     def where(self, keep: Array) -> "Rows":
         if keep.all():
             return self
-        times, weights = (None if values is None else values[keep] for values in (self.times, self.weights))
+        times = None if self.times is None else self.times[keep]
+        weights = None if self.weights is None else self.weights[keep]
         return Rows(self.table.filter(keep), self.positions[keep], times, self.labels[:, keep], weights)
 
 
@@ -48,11 +49,17 @@ class Problems:
     columns: dict[str, str] = field(default_factory=dict)
     """The column that each reason is about."""
 
+    @classmethod
+    def none(cls, rows: int) -> "Problems":
+        return cls(np.zeros(rows, np.int16))
+
     def add(self, bad: Array, reason: str, column: str | None = None) -> None:
-        if (bad := bad & (self.codes == 0)).any():
+        bad = bad & (self.codes == 0)
+        if bad.any():
             self.codes[bad] = len(self.reasons)
             self.reasons.append(reason)
-            self.columns |= {reason: column} if column else {}
+            if column:
+                self.columns[reason] = column
 
     def add_given(self, reasons: pa.ChunkedArray) -> None:
         if reasons.null_count < len(reasons):
@@ -83,46 +90,22 @@ class Reader:
         if self._is_all_wanted(piece, parts):
             time = self.time if timed else None
             table = piece.read(unique([*columns, *self._label_columns, *(time.columns if time else ())]))
-            return self._rows(table, time, Problems(np.zeros(piece.rows, np.int16)))
+            return self._rows(table, time, Problems.none(piece.rows))
         rows, problems, row_parts = self.inspect(piece, columns)
         return rows.where((problems.codes == 0) & np.isin(row_parts, parts))
 
     def tables(self, parts: Sequence[Part], pieces: Sequence[Piece], columns: list[str]) -> Iterator[pa.Table]:
         for piece in pieces:
-            yield (piece.read(columns) if self._is_all_wanted(piece, parts) else self.read(piece, columns, parts).table)
+            yield piece.read(columns) if self._is_all_wanted(piece, parts) else self.read(piece, columns, parts).table
 
     def inspect(self, piece: Piece, columns: Sequence[str]) -> tuple[Rows, Problems, Array]:
         """Every row, with its problem and its part of the split."""
-        checked = [
-            PROBLEM,
-            BAD_INPUT,
-            REPEATED,
-            self.propensity,
-            *self.numbers,
-            *self.vectors,
-            *self.split.columns,
-            *self.required,
-        ]
-        table = piece.read(
-            unique([*columns, *self._label_columns, *checked, *(self.time.columns if self.time else ())])
-        )
-        problems = Problems(np.zeros(piece.rows, np.int16))
+        table = piece.read(unique([*columns, *self._label_columns, *self._checked_columns]))
+        problems = Problems.none(piece.rows)
         problems.add_given(table[PROBLEM])
         rows = self._rows(table, self.time, problems)
         problems.add_given(table[BAD_INPUT])
-        for name in self.numbers:
-            if not pa.types.is_integer(table[name].type):
-                problems.add(np.isinf(_numbers(table, name)), f"{name!r} is not a finite number", name)
-        for name, length in self.vectors.items():
-            offsets, elements = cells.vectors(table[name])
-            bad = ~np.isin(np.diff(offsets), (0, length))
-            bad[owners(offsets)[np.isinf(elements)]] = True
-            problems.add(bad, f"{name!r} is not {length} finite numbers", name)
-        for name in self.required:
-            problems.add(cells.is_empty(table[name]), f"{name!r} is null")
-        if self.propensity:
-            chance = _numbers(table, self.propensity)
-            problems.add(~((chance > 0) & (chance <= 1)), f"{self.propensity!r} is not in (0, 1]", self.propensity)
+        self._check_cells(table, problems)
         parts = self.split.parts(table, rows.times)
         if table[REPEATED].null_count < len(table):
             parts[np.asarray(table[REPEATED].fill_null(False))] = Part.OUTSIDE
@@ -138,9 +121,30 @@ class Reader:
     def _label_columns(self) -> list[str]:
         return unique([*self.labels, self.weight, self.impressions])
 
+    @property
+    def _checked_columns(self) -> list[str]:
+        marks = [PROBLEM, BAD_INPUT, REPEATED]
+        checked = [self.propensity, *self.numbers, *self.vectors, *self.split.columns, *self.required]
+        return unique([*marks, *checked, *(self.time.columns if self.time else ())])
+
     @staticmethod
     def _is_all_wanted(piece: Piece, parts: Sequence[Part]) -> bool:
         return piece.part_rows is not None and sum(piece.part_rows[part] for part in parts) == piece.rows
+
+    def _check_cells(self, table: pa.Table, problems: Problems) -> None:
+        for name in self.numbers:
+            if not pa.types.is_integer(table[name].type):
+                problems.add(np.isinf(_numbers(table, name)), f"{name!r} is not a finite number", name)
+        for name, length in self.vectors.items():
+            offsets, elements = cells.vectors(table[name])
+            bad = ~np.isin(np.diff(offsets), (0, length))
+            bad[owners(offsets)[np.isinf(elements)]] = True
+            problems.add(bad, f"{name!r} is not {length} finite numbers", name)
+        for name in self.required:
+            problems.add(cells.is_empty(table[name]), f"{name!r} is null")
+        if self.propensity:
+            chance = _numbers(table, self.propensity)
+            problems.add(~((chance > 0) & (chance <= 1)), f"{self.propensity!r} is not in (0, 1]", self.propensity)
 
     def _rows(self, table: pa.Table, time: TimeColumn | None, problems: Problems) -> Rows:
         times = None
@@ -150,34 +154,23 @@ class Reader:
         weights = impressions = None
         if self.impressions:
             weights = impressions = _numbers(table, self.impressions)
-            problems.add(
-                ~(np.isfinite(weights) & (weights > 0)),
-                f"{self.impressions!r} is not above 0",
-                self.impressions,
-            )
+            is_positive = np.isfinite(weights) & (weights > 0)
+            problems.add(~is_positive, f"{self.impressions!r} is not above 0", self.impressions)
         if self.weight:
             own = _numbers(table, self.weight)
             problems.add(~(np.isfinite(own) & (own >= 0)), f"{self.weight!r} is not 0 or more", self.weight)
             weights = own if weights is None else own * weights
         labels = [self._label(table, column, impressions, problems) for column in self.labels]
-        return Rows(
-            table,
-            np.arange(len(table)),
-            times,
-            np.stack(labels) if labels else np.zeros((0, len(table))),
-            weights,
-        )
+        stacked = np.stack(labels) if labels else np.zeros((0, len(table)))
+        return Rows(table, np.arange(len(table)), times, stacked, weights)
 
     def _label(self, table: pa.Table, column: str, impressions: Array | None, problems: Problems) -> Array:
         name = f"the label {self.labels[column]!r}"
         if self.classes is not None:
             texts = cells.key_texts(table[column])
             numbers = pc.index_in(texts, pa.array(self.classes, pa.string()))
-            problems.add(
-                np.asarray((numbers if self.classes else texts).is_null()),
-                f"{name} is no known class",
-                column,
-            )
+            is_unknown = numbers.is_null() if self.classes else texts.is_null()
+            problems.add(np.asarray(is_unknown), f"{name} is no known class", column)
             return numbers.fill_null(0).to_numpy().astype(np.uint16)
         values = _numbers(table, column)
         if impressions is not None:

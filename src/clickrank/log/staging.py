@@ -23,8 +23,10 @@ def stage(file: LogFile, options: TextOptions, folder: Location) -> list[Footer]
 
 def tables_of(file: LogFile, options: TextOptions) -> Iterator[pa.Table]:
     """The file's rows, a few at a time."""
-    if file.format in ("csv", "json"):
-        yield from (read_csv if file.format == "csv" else read_json)(file, options)
+    if file.format == "csv":
+        yield from read_csv(file, options)
+    elif file.format == "json":
+        yield from read_json(file, options)
     elif file.format == "orc":
         with file.location.filesystem.open_input_file(file.location.path) as source:
             stripes = orc.ORCFile(source)
@@ -47,13 +49,18 @@ def _regrouped(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
     held: list[pa.Table] = []
     types: dict[str, pa.DataType] = {}
     rows = size = 0
-    for table in (table for table in tables if table.num_columns):
+    for table in tables:
+        if not table.num_columns:
+            continue
         own = {field.name: field.type for field in table.schema}
         is_full = rows + len(table) > min(PIECE_ROWS, _PIECE_CELLS // len(types | own)) or size > _PIECE_BYTES
-        if held and (is_full or any(types.get(name, kind) != kind for name, kind in own.items())):
+        changes_type = any(types.get(name, kind) != kind for name, kind in own.items())
+        if held and (is_full or changes_type):
             yield pa.concat_tables(held, promote_options="default")
             held, types, rows, size = [], {}, 0, 0
         held.append(table)
-        types, rows, size = types | own, rows + len(table), size + table.nbytes
+        types |= own
+        rows += len(table)
+        size += table.nbytes
     if held:
         yield pa.concat_tables(held, promote_options="default")

@@ -16,7 +16,12 @@ from clickrank.log.pieces import Piece
 from clickrank.log.splits import FIRST, TimeSplit
 from clickrank.log.times import NO_TIME, TimeColumn, date_of, local_days
 
-_SECOND, _MINUTE = 10**6, 60 * 10**6
+_SECOND = 10**6
+_MINUTE = 60 * _SECOND
+_NOON = 12
+# The share of a usual day's rows that makes a day count as full.
+_FULL_SHARE = 0.1
+_FULL_SHARE_IF_CUT_SHORT = 0.5
 
 
 @dataclass(frozen=True)
@@ -73,8 +78,8 @@ class Timeline:
         while len(days) > 1:
             last = self.days[days[-1]]
             usual = np.median([self.days[day].rows for day in days[-8:-1]])
-            is_cut_short = spans.from_micros(last.last, self.timezone).hour < 12
-            if last.rows >= usual * (0.5 if is_cut_short else 0.1):
+            is_cut_short = spans.from_micros(last.last, self.timezone).hour < _NOON
+            if last.rows >= usual * (_FULL_SHARE_IF_CUT_SHORT if is_cut_short else _FULL_SHARE):
                 break
             days.pop()
         return days[-1]
@@ -89,17 +94,19 @@ def split_back_from(
     end: datetime, first: datetime, train: str | float | None, validation: str | float, test: str | float
 ) -> TimeSplit:
     """Each part is a length or a share of the time from `first`, counted back, or a start of its own."""
-    starts = [end]
-    for size in (test, validation, train):
+
+    def start_of(size: str | float, part_end: datetime) -> datetime:
         if isinstance(size, float):
-            starts.append(spans.before(starts[-1], timedelta(seconds=round((end - first).total_seconds() * size))))
-        elif size is not None:
-            is_length = spans.is_length(size)
-            starts.append(
-                spans.before(starts[-1], spans.length(size)) if is_length else spans.instant(size, str(end.tzinfo))
-            )
-    micros = [*map(spans.to_micros, starts), FIRST]
-    return TimeSplit((micros[3], micros[2], micros[1], micros[0]))
+            return spans.before(part_end, timedelta(seconds=round((end - first).total_seconds() * size)))
+        if spans.is_length(size):
+            return spans.before(part_end, spans.length(size))
+        return spans.instant(size, str(end.tzinfo))
+
+    test_start = start_of(test, end)
+    validation_start = start_of(validation, test_start)
+    train_start = FIRST if train is None else spans.to_micros(start_of(train, validation_start))
+    later = spans.to_micros(validation_start), spans.to_micros(test_start), spans.to_micros(end)
+    return TimeSplit((train_start, *later))
 
 
 def _stretches(column: TimeColumn, piece: Piece) -> dict[str, dict[int, _Stretch]]:

@@ -23,6 +23,14 @@ from clickrank.storage import Location
 
 TIME_TEXT = f"{INTERNAL}time_text"
 INSTANT = pa.timestamp("us", "UTC")
+_NEAREST_TYPES = {
+    "timestamp": INSTANT,
+    "duration": pa.duration("us"),
+    "date64": pa.date32(),
+    "halffloat": pa.float32(),
+    "large_binary": pa.binary(),
+    "fixed_size_binary": pa.binary(),
+}
 
 
 def key_name(column: str) -> str:
@@ -54,12 +62,14 @@ class View:
         fields |= {key_name(name): pa.string() for name in self.keys}
         fields |= {carried_name(name): _for_spark(self.types[name]) for name in self.carried}
         if self.time:
-            fields |= {self.time.name: INSTANT} | ({TIME_TEXT: pa.string()} if self.time.pattern else {})
+            fields[self.time.name] = INSTANT
+            if self.time.pattern:
+                fields[TIME_TEXT] = pa.string()
         return pa.schema(fields)
 
     def __call__(self, piece: Piece) -> pa.Table:
         table = piece.read(unique([*self.inputs, *self.keys, *self.carried, *(self.time.columns if self.time else ())]))
-        problems = Problems(np.zeros(piece.rows, np.int16))
+        problems = Problems.none(piece.rows)
         columns = {key_name(name): cells.key_texts(table[name]) for name in self.keys}
         columns |= {carried_name(name): self._native(table, name) for name in self.carried}
         for name, kind in self.inputs.items():
@@ -71,7 +81,8 @@ class View:
         if self.time:
             micros = self.time.micros(table)
             columns[self.time.name] = pa.array(micros, INSTANT, mask=micros == NO_TIME)
-            columns[TIME_TEXT] = cells.key_texts(table[self.time.name]) if self.time.pattern else None
+            if self.time.pattern:
+                columns[TIME_TEXT] = cells.key_texts(table[self.time.name])
         columns |= places(piece, np.arange(piece.rows))
         columns[BAD_INPUT] = pa.array(problems.reasons, pa.string()).take(problems.codes)
         return pa.table([columns[name] for name in self.schema.names], schema=self.schema)
@@ -84,10 +95,7 @@ class View:
 
 
 def places(piece: Piece, positions: np.ndarray) -> dict[str, pa.Array]:
-    return {
-        PIECE: pa.array(np.full(len(positions), piece.number, np.int32)),
-        ROW: pa.array(positions, pa.int32()),
-    }
+    return {PIECE: pa.array(np.full(len(positions), piece.number, np.int32)), ROW: pa.array(positions, pa.int32())}
 
 
 def write_extras(folder: Location, rows: dict[int, int], batches: Iterable[pa.RecordBatch]) -> Iterator[int]:
@@ -124,11 +132,4 @@ def _for_spark(kind: pa.DataType) -> pa.DataType:
         return pa.struct({one.name: _for_spark(one.type) for one in kind})
     if pa.types.is_unsigned_integer(kind):
         return pa.decimal128(20, 0) if kind == pa.uint64() else pa.int64()
-    nearest = {
-        "timestamp": INSTANT,
-        "duration": pa.duration("us"),
-        "date64": pa.date32(),
-        "halffloat": pa.float32(),
-    }
-    nearest |= dict.fromkeys(["large_binary", "fixed_size_binary"], pa.binary())
-    return nearest.get(str(kind).partition("[")[0], kind)
+    return _NEAREST_TYPES.get(str(kind).partition("[")[0], kind)
