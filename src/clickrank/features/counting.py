@@ -41,7 +41,8 @@ def most_frequent(terms: pa.Table, min_count: int, most: int) -> pa.Table:
     keep = counts >= min_count
     if keep.sum() > most:
         lowest = np.partition(counts, -most)[-most]
-        keep, tied = counts > lowest, np.flatnonzero(counts == lowest)
+        keep = counts > lowest
+        tied = np.flatnonzero(counts == lowest)
         luck = terms["key"].to_numpy()[tied] + terms["feature"].to_numpy()[tied].astype(np.uint64)
         room = most - keep.sum()
         keep[tied[np.argpartition(luck, room - 1)[:room]]] = True

@@ -39,7 +39,8 @@ class Vocabulary:
 
 class Encoder:
     def __init__(self, features: Sequence[Feature], terms: pa.Table, rows: int) -> None:
-        self.features, self.rows = tuple(features), rows
+        self.features = tuple(features)
+        self.rows = rows
         sizes = np.bincount(terms["feature"].to_numpy(), minlength=len(features))
         keyed = np.array([isinstance(feature, KeyedFeature) for feature in features])
         self.starts = 1 + offsets_of(sizes + keyed)
@@ -87,7 +88,8 @@ class Encoder:
         ]
 
     def encode_feature(self, number: int, table: pa.Table, unseen: Array | None = None) -> Matrix:
-        feature, start = self.features[number], self.starts[number]
+        feature = self.features[number]
+        start = self.starts[number]
         with blaming(feature):
             if isinstance(feature, DenseFeature):
                 values, nulls = feature.numbers.values(table)
@@ -105,12 +107,14 @@ class Encoder:
 
 def _sparse(tokens: Tokens, codes: Array, start: int, idf: Array | None, factor: Array | None) -> Sparse:
     known = codes > 0
-    offsets, codes = offsets_of(known)[tokens.row_offsets], codes[known]
+    offsets = offsets_of(known)[tokens.row_offsets]
+    codes = codes[known]
     values = np.zeros(0)
     if factor is not None:
         values = factor[owners(offsets)]
     elif idf is not None and tokens.values is not None:
-        rows, values = owners(offsets), tokens.values[known] * idf[codes - 1]
+        rows = owners(offsets)
+        values = tokens.values[known] * idf[codes - 1]
         values /= np.sqrt(np.bincount(rows, values**2))[rows]
     elif tokens.values is not None:
         values = tokens.values[known]

@@ -29,7 +29,8 @@ class DenseFeature:
         return self.numbers.source.columns
 
     def value_names(self) -> list[str | None]:
-        return self.numbers.source.names() + [NULL_INDICATOR] * self.numbers.had_nulls
+        names = self.numbers.source.names()
+        return [*names, NULL_INDICATOR] if self.numbers.had_nulls else names
 
 
 @dataclass(frozen=True)

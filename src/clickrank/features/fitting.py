@@ -25,6 +25,7 @@ Tables: TypeAlias = Callable[[Sequence[Any], list[str]], Iterable[pa.Table]]
 
 _QUANTILE_BINS = 4096
 _CELLS_PER_SHARD = 200_000_000
+_FEWEST_CELLS_PER_ROW = 25
 _PENDING_TERMS = 3_000_000
 
 
@@ -41,10 +42,12 @@ def fit_encoder(
     """The encoder, and its terms."""
     statistics = _statistics(plan, partitions, tables)
     features = [_fitted(feature, statistics, limits.bins) for feature in plan]
-    fixed, binned, to_count = [TERMS.empty_table()], [], {}
+    dense: list[pa.Table] = []
+    binned: list[pa.Table] = []
+    to_count: dict[int, KeyedFeature] = {}
     for number, feature in enumerate(features):
         if isinstance(feature, DenseFeature):
-            fixed.append(_dense_terms(number, feature, statistics[feature.numbers.source]))
+            dense.append(_dense_terms(number, feature, statistics[feature.numbers.source]))
         elif len(feature.columns) == 1 and isinstance(bins := feature.factors[0], Bins):
             binned.append(_bin_terms(number, bins, statistics[bins.column], rows))
         else:
@@ -52,8 +55,8 @@ def fit_encoder(
     counted = _count(to_count, limits, partitions, tables, rows) if to_count else []
     keyed = pa.concat_tables([TERMS.empty_table(), *binned, *counted])
     keyed = counting.in_slot_order(counting.most_frequent(keyed, limits.min_count, limits.max_features))
-    terms = pa.concat_tables([*fixed, keyed])
-    if len(fixed) > 1:
+    terms = pa.concat_tables([TERMS.empty_table(), *dense, keyed])
+    if dense:
         terms = terms.take(np.argsort(terms["feature"].to_numpy(), kind="stable"))
     return Encoder(features, terms, rows), terms
 
@@ -108,7 +111,7 @@ def _count(
     features: dict[int, KeyedFeature], limits: Limits, partitions: Partitions, tables: Tables, rows: int
 ) -> list[pa.Table]:
     """Counts are summed on the executors, by shard of hashes. Each shard returns only its most frequent."""
-    shards = -(-rows * max(len(features), 25) // _CELLS_PER_SHARD)
+    shards = -(-rows * max(len(features), _FEWEST_CELLS_PER_ROW) // _CELLS_PER_SHARD)
     if shards > 1 or len(partitions) > DIRECT_PARTITIONS:
         shards = max(2 * shards, min(len(partitions), DIRECT_PARTITIONS))
     # Hashing spreads the winners evenly; ten standard deviations cover any shard's luck.
@@ -116,9 +119,9 @@ def _count(
     most = limits.max_features if shards == 1 else int(share + 10 * share**0.5 + 100)
 
     def finish(_: int, parts: list[dict[int, pa.Table]]) -> pa.Table:
-        merged = [
-            counting.merge([part[number] for part in parts if number in part]) for number in sorted(set().union(*parts))
-        ]
+        merged = []
+        for number in sorted(set().union(*parts)):
+            merged.append(counting.merge([part[number] for part in parts if number in part]))
         return counting.most_frequent(pa.concat_tables(merged), limits.min_count, most)
 
     return partitions.exchange(partial(_count_partition, features, tables, shards), shards, finish)
@@ -136,7 +139,8 @@ def _count_partition(
                 outgoing[shard][number] = terms
         return outgoing.items()
 
-    for table in tables(items, list({factor.column for one in features.values() for factor in one.factors})):
+    columns = list({factor.column for feature in features.values() for factor in feature.factors})
+    for table in tables(items, columns):
         for number, feature in features.items():
             with blaming(feature):
                 pending[number].append(counting.count(number, feature.tokens(table)))

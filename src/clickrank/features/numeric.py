@@ -97,7 +97,8 @@ class Moments:
         return cls(values.shape[1], count, mean, np.einsum("ij,ij->i", deviations, deviations))
 
     def __add__(self, other: "Moments") -> "Moments":
-        count, step = self.count + other.count, other.mean - self.mean
+        count = self.count + other.count
+        step = other.mean - self.mean
         share = other.count / np.maximum(count, 1)
         squares = self.squares + other.squares + step**2 * self.count * share
         return Moments(self.rows + other.rows, count, self.mean + step * share, squares)

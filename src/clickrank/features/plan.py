@@ -18,14 +18,7 @@ def history_columns(key: Sequence[str]) -> tuple[str, str]:
 
 
 def plan_features(config: Features, position: str | None, vector_lengths: Mapping[str, int]) -> list[Feature]:
-    slot = [position] if position and position not in (*config.numeric, *config.raw, *config.binned) else []
-    factors: list[Keyed] = [
-        *map(Category, [*config.categorical, *slot]),
-        *(Hashed(column, config.hash_buckets) for column in config.hashed),
-        *map(Bins, config.binned),
-        *(Multi(column, separator) for column, separator in config.multi.items()),
-        *(Words(column, config.word_pairs) for column in config.text),
-    ]
+    factors = _factors(config, position)
     features: list[Feature] = [
         *(DenseFeature(column, Scaled(Product((column,)))) for column in config.numeric),
         *(DenseFeature(column, Scaled(Product((column,)), standardized=False)) for column in config.raw),
@@ -38,6 +31,18 @@ def plan_features(config: Features, position: str | None, vector_lengths: Mappin
     return _named_apart(list(dict.fromkeys(features)))
 
 
+def _factors(config: Features, position: str | None) -> list[Keyed]:
+    """The position is a category, unless the config uses it as a number."""
+    slot = [position] if position and position not in (*config.numeric, *config.raw, *config.binned) else []
+    return [
+        *map(Category, [*config.categorical, *slot]),
+        *(Hashed(column, config.hash_buckets) for column in config.hashed),
+        *map(Bins, config.binned),
+        *(Multi(column, separator) for column, separator in config.multi.items()),
+        *(Words(column, config.word_pairs) for column in config.text),
+    ]
+
+
 def _cross(columns: list[str], config: Features, factors: list[Keyed]) -> Feature:
     name = TIMES.join(columns)
     if vectors := set(columns) & {*config.vector, *config.sparse}:
@@ -46,7 +51,9 @@ def _cross(columns: list[str], config: Features, factors: list[Keyed]) -> Featur
     numeric = [column for column in columns if column in (*config.numeric, *config.raw) or columns.count(column) > 1]
     keyed = tuple(own.get(column, Category(column)) for column in columns if column not in numeric)
     numbers = Scaled(Product(tuple(numeric)), standardized=not set(numeric) <= set(config.raw))
-    return KeyedFeature(name, keyed, numbers if numeric else None) if keyed else DenseFeature(name, numbers)
+    if not keyed:
+        return DenseFeature(name, numbers)
+    return KeyedFeature(name, keyed, numbers if numeric else None)
 
 
 def _named_apart(features: list[Feature]) -> list[Feature]:

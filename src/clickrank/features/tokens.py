@@ -49,7 +49,8 @@ class Tokens:
 
         A row's values are put in the order of their keys, so that equal cells sum to the same last bit.
         """
-        offsets, size = self.row_offsets, max(len(self.keys), 1)
+        offsets = self.row_offsets
+        size = max(len(self.keys), 1)
         refuse_oversized(np.diff(offsets))
         _, places, ranks = np.unique(self.keys, return_index=True, return_inverse=True)
         pairs = owners(offsets) * size + ranks[self.codes]
