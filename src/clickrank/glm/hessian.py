@@ -28,7 +28,9 @@ def hessian_sums(blocks: Iterable[Block], loss: Loss, weights: Array, slots: Arr
     """Over every `stride`th row, for some slots, of which the bias is the first."""
     places = np.full(weights.shape[1], -1, np.int32)
     places[slots] = np.arange(len(slots))
-    half, weight, outside = np.zeros((len(slots), len(slots))), 0.0, np.zeros(2)
+    half = np.zeros((len(slots), len(slots)))
+    weight = 0.0
+    outside = np.zeros(2)
     for whole in blocks:
         block = whole.take(np.arange(0, len(whole), stride)) if stride > 1 else whole
         outside += _add_block(block, block.weighted(loss.curvature(block.logits(weights))), places, half)
@@ -43,16 +45,16 @@ def _add_block(block: Block, curvature: Array, places: Array, half: Array) -> tu
     own = places[slots]
     kernels.add_half_gram(rows, own, values, curvature, half)
     left_out = np.abs(values) * (own < 0)
-    squares, totals = left_out @ left_out, np.bincount(rows, left_out)
+    squares = left_out @ left_out
+    totals = np.bincount(rows, left_out)
     for dense in (matrix for matrix in block.matrices if isinstance(matrix, Dense)):  # A block has at most one.
         inside = places[dense.slots] >= 0
         columns, kept = places[dense.slots[inside]], dense.values[inside]
-        scaled, crossed = np.ascontiguousarray((kept * curvature).T), np.zeros((len(half), len(columns)))
+        scaled = np.ascontiguousarray((kept * curvature).T)
+        crossed = np.zeros((len(half), len(columns)))
         kernels.add_scaled_rows(rows, own, values, scaled, crossed)
         crossed[columns] += kept @ scaled / 2
         half[:, columns] += crossed
-        squares, totals = (
-            squares + np.sum(dense.values[~inside] ** 2),
-            totals + np.abs(dense.values[~inside]).sum(axis=0),
-        )
+        squares = squares + np.sum(dense.values[~inside] ** 2)
+        totals = totals + np.abs(dense.values[~inside]).sum(axis=0)
     return float(squares), float(totals @ totals)

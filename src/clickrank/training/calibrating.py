@@ -11,6 +11,7 @@ from clickrank.metrics.means import Mean
 from clickrank.model.calibration import Calibration
 
 _ROWS_PER_STEP = 200
+_MOST_EDGES = 200
 
 
 def choose_calibration(method: str, logits: Array, labels: Array, weights: Array) -> tuple[Calibration | None, float]:
@@ -23,14 +24,17 @@ def choose_calibration(method: str, logits: Array, labels: Array, weights: Array
 
 
 def _held_out_gain(learn: Callable[..., Calibration], logits: Array, labels: Array, weights: Array) -> Mean:
-    first, held_out = uniform(np.arange(len(logits))) < 0.5, logits.copy()
-    for seen in (first, ~first) if first.any() and not first.all() else ():
-        held_out[~seen] = learn(logits[seen], labels[seen], weights[seen])(logits[~seen])
+    first = uniform(np.arange(len(logits))) < 0.5
+    held_out = logits.copy()
+    if first.any() and not first.all():
+        for seen in (first, ~first):
+            held_out[~seen] = learn(logits[seen], labels[seen], weights[seen])(logits[~seen])
     return Mean.of(log_loss(logits, labels) - log_loss(held_out, labels), weights)
 
 
 def _platt(logits: Array, labels: Array, weights: Array) -> Calibration:
-    shares, design = weights / weights.sum(), np.stack([logits, np.ones(len(logits))])
+    shares = weights / weights.sum()
+    design = np.stack([logits, np.ones(len(logits))])
 
     def loss(line: Array) -> tuple[float, Array]:
         mapped = line @ design
@@ -41,7 +45,8 @@ def _platt(logits: Array, labels: Array, weights: Array) -> Calibration:
 
 
 def _isotonic(logits: Array, labels: Array, weights: Array) -> Calibration:
-    edges = np.unique(np.quantile(logits, np.linspace(0, 1, min(len(logits) // _ROWS_PER_STEP, 200) + 2)[1:-1]))
+    count = min(len(logits) // _ROWS_PER_STEP, _MOST_EDGES)
+    edges = np.unique(np.quantile(logits, np.linspace(0, 1, count + 2)[1:-1]))
     steps = np.unique(np.searchsorted(edges, logits), return_inverse=True)[1]
     weight, clicks, logit_sums = (np.bincount(steps, weights * values) for values in (1, labels, logits))
     middle = logit_sums / np.maximum(weight, 1e-300)

@@ -45,29 +45,31 @@ class BlockCache:
 
     def clear(self, _: Sequence[Any] = ()) -> None:
         _open.pop(self.name, None)
-        for folder in self._folders() if self.on_disk else []:
+        if not self.on_disk:
+            return
+        for folder in _folders_of(self.name):
             # An executor that died has left its own beside ours.
             for own in [folder, *folder.parents[1].glob(f"blockmgr-*/{self.name}")]:
                 shutil.rmtree(own, ignore_errors=True)
 
     def _blocks(self, item: Any) -> list[Block]:
         if self.on_disk and self.name not in _open:
-            # Another worker may have cleared a cache, whose space stays taken while it is mapped here.
-            for name in [name for name in _open if not any(map(Path.exists, _folders_of(name)))]:
-                del _open[name]
+            _forget_cleared()
         held = _open.setdefault(self.name, {})
-        if item.number not in held:
-            blocks = None if self.holds(item) else self.encode(item)
-            if self.on_disk and blocks is not None and not mapped.Packed(blocks).save(self._file(item)):
+        if item.number in held:
+            return held[item.number]
+        if not self.on_disk:
+            held[item.number] = self.encode(item)
+            return held[item.number]
+        if not self.holds(item):
+            blocks = self.encode(item)
+            if not mapped.Packed(blocks).save(self._file(item)):
                 return blocks
-            held[item.number] = mapped.load(self._file(item)) if self.on_disk else blocks or []
+        held[item.number] = mapped.load(self._file(item))
         return held[item.number]
 
-    def _folders(self) -> list[Path]:
-        return _folders_of(self.name)
-
     def _file(self, item: Any) -> Path:
-        folders = self._folders()
+        folders = _folders_of(self.name)
         return folders[zlib.crc32(b"%d" % item.number) % len(folders)] / str(item.number)
 
 
@@ -84,6 +86,13 @@ def cached(
         finally:
             with suppress(Exception):  # If Spark is gone, so is its scratch; the first error matters more.
                 partitions.map(cache.clear)
+
+
+def _forget_cleared() -> None:
+    """Another worker may have cleared a cache, whose space stays taken while it is mapped here."""
+    for name in list(_open):
+        if not any(folder.exists() for folder in _folders_of(name)):
+            del _open[name]
 
 
 def _folders_of(name: str) -> list[Path]:

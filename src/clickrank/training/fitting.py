@@ -15,6 +15,9 @@ from clickrank.progress import report
 from clickrank.training.encoded import Encoded
 from clickrank.training.objective import Objective
 
+_SEPARATION_TOLERANCE = 1e-9  # Separation shows only close to the optimum.
+_TRACE_POINTS = 200
+
 
 @dataclass(frozen=True)
 class Layout:
@@ -78,41 +81,44 @@ class Fitter:
         start: Start,
         save: Callable[[Start], None] | None = None,
     ) -> None:
-        self.layout, self.loss, self.settings, self._save = layout, loss, settings, save
+        self.layout = layout
+        self.loss = loss
+        self.settings = settings
+        self._save = save
         self.objective = Objective(data, loss, layout.counts, layout.complete)
         self.tolerance = settings.tolerance or default_tolerance(int(layout.counts[0]))
-        self._steps, self._counted = start.steps, 0
+        self._steps = start.steps
+        self._counted = 0
         self.solver: Solver
         if settings.solver == "gd":
-            self.solver = GradientDescent(
-                self.objective, start.weights, settings.learning_rate, settings.steps - start.steps
-            )
+            steps_left = settings.steps - start.steps
+            self.solver = GradientDescent(self.objective, start.weights, settings.learning_rate, steps_left)
         else:
             self.solver = Lbfgs(self.objective, start.weights, settings.max_passes)
 
     def fit(self, strength: Strength, tolerance: float | None = None) -> Fit:
         penalty = strength.penalty(self.layout, self.settings.l1)
-        # Separation shows only close to the optimum.
-        tolerance = min(self.tolerance, 1e-9) if penalty.is_none else tolerance or self.tolerance
+        tolerance = min(self.tolerance, _SEPARATION_TOLERANCE) if penalty.is_none else tolerance or self.tolerance
         trace: list[tuple[int, float]] = []
-        first_gap = None
+        first_gap: float | None = None
 
         def watch(weights: Array, objective: float, gap: float) -> None:
             nonlocal first_gap
-            passes, first_gap = self.objective.passes - self._counted, first_gap or max(gap, 2 * tolerance)
+            first_gap = first_gap or max(gap, 2 * tolerance)
+            passes = self.objective.passes - self._counted
             trace.append((passes, objective))
-            done = np.log(first_gap / max(gap, tolerance)) / np.log(first_gap / tolerance)
+            steps = self._steps + len(trace)
             if self.settings.solver == "gd":
-                done = (self._steps + len(trace)) / self.settings.steps
-            report(
-                f"l2 {strength.l2:.3g}, pass {passes}: objective {objective:.6f}, gap {gap:.0e}",
-                max(done, 0.0),
-            )
+                done = steps / self.settings.steps
+            else:
+                done = np.log(first_gap / max(gap, tolerance)) / np.log(first_gap / tolerance)
+            report(f"l2 {strength.l2:.3g}, pass {passes}: objective {objective:.6f}, gap {gap:.0e}", max(done, 0.0))
             if self._save:
-                self._save(Start(weights, strength.l2, (self._steps + len(trace)) % self.settings.steps))
+                self._save(Start(weights, strength.l2, steps % self.settings.steps))
 
         solution = self.solver.minimize(penalty, tolerance, watch)
-        return Fit(solution, self.solver.point, strength, self.uncounted_passes(), trace[:: len(trace) // 200 + 1])
+        thinned = trace[:: len(trace) // _TRACE_POINTS + 1]
+        return Fit(solution, self.solver.point, strength, self.uncounted_passes(), thinned)
 
     @property
     def rough_tolerance(self) -> float:
@@ -121,7 +127,8 @@ class Fitter:
 
     def uncounted_passes(self) -> int:
         """Since the last call."""
-        passes, self._counted = self.objective.passes - self._counted, self.objective.passes
+        passes = self.objective.passes - self._counted
+        self._counted = self.objective.passes
         return passes
 
     def polish(self, fit: Fit) -> Fit:

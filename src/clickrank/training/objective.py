@@ -21,7 +21,8 @@ _SHARD_BYTES = 2**23
 _HESSIAN_PARTITIONS = 4
 _HESSIAN_ROWS_PER_SLOT = 25
 _HESSIAN_PRODUCTS = 2e7
-_BLOCK_SCALE, _SMALLEST_BLOCK, _LARGEST_BLOCK = 4.5, 600, 4000
+_BLOCK_SCALE = 4.5
+_SMALLEST_BLOCK, _LARGEST_BLOCK = 600, 4000
 _WHOLE_BLOCK = 1000  # A model this small gets Newton's own steps.
 
 
@@ -36,6 +37,16 @@ class _Part:
 
 
 @dataclass(frozen=True)
+class _Shard:
+    """All partitions' sums over one range of slots. Only the first shard gets the Hessian."""
+
+    loss: float
+    weight: float
+    sums: Array
+    hessian: HessianSums | None
+
+
+@dataclass(frozen=True)
 class _Sample:
     """Which rows the Hessian's block is taken from."""
 
@@ -47,8 +58,11 @@ class _Sample:
 class Objective:
     def __init__(self, data: Encoded, loss: Loss, counts: Array, complete: tuple[slice, ...] = ()) -> None:
         """`counts` says how many rows have each slot. The bias, which all have, comes first."""
-        self._data, self._loss, self._counts, self.passes = data, loss, counts, 0
+        self._data = data
+        self._loss = loss
+        self._counts = counts
         self._complete = complete
+        self.passes = 0
         per_row = counts.sum() / counts[0]
         # The block's cost grows with the cube of its size, and a pass's with the number of entries.
         size = int(np.clip(_BLOCK_SCALE * np.cbrt(per_row * data.rows), _SMALLEST_BLOCK, _LARGEST_BLOCK))
@@ -60,7 +74,8 @@ class Objective:
 
     def exact_hessian(self, weights: Array, slots: Array) -> Array:
         """Over every row, for a few slots."""
-        curvature = self._sweep(weights, _Sample(slots, 1, frozenset(range(len(self._data.partitions))))).curvature
+        every_row = _Sample(slots, stride=1, partitions=frozenset(range(len(self._data.partitions))))
+        curvature = self._sweep(weights, every_row).curvature
         assert curvature
         return curvature.block
 
@@ -70,28 +85,31 @@ class Objective:
         wanted = int(np.clip(4 * count * self._sample_rows / self._data.rows, 1, min(count, _HESSIAN_PARTITIONS)))
         chosen = frozenset(np.linspace(0, count - 1, wanted).astype(int).tolist())
         # An odd stride does not fall in step with slots or labels that alternate.
-        return _Sample(self._slots, int(self._data.rows * len(chosen) / count / self._sample_rows) | 1, chosen)
+        stride = int(self._data.rows * len(chosen) / count / self._sample_rows) | 1
+        return _Sample(self._slots, stride, chosen)
 
     def _sweep(self, weights: Array, sample: _Sample | None) -> Point:
         self.passes += 1
         bounds = _shard_bounds(weights.nbytes, weights.shape[1], len(self._data.partitions))
         with self._data.engine.share((weights, sample)) as shared:
             task = partial(_sum_partition, self._data.blocks, self._loss, bounds, shared)
-            results = self._data.partitions.exchange(task, len(bounds) - 1, partial(_add_shard, bounds))
-        totals = [result[0] for result in results]
-        means = np.hstack([total.sums for total in totals]) / totals[0].weight
-        loss = totals[0].loss / totals[0].weight
+            shards = self._data.partitions.exchange(task, len(bounds) - 1, partial(_add_shard, bounds))
+        first = shards[0]
+        means = np.hstack([shard.sums for shard in shards]) / first.weight
+        loss = first.loss / first.weight
         if sample is None:
             return Point(weights, loss, means)
-        hessian: HessianSums = results[0][1]
+        assert first.hessian is not None
+        return Point(weights, loss, means[:-1], self._curvature(means[-1], first.hessian, sample.slots, first.weight))
+
+    def _curvature(self, diagonal: Array, hessian: HessianSums, slots: Array, total_weight: float) -> Curvature:
         block = hessian.half + hessian.half.T
         block /= max(hessian.weight, 1e-300)
-        left_out = max(totals[0].weight / hessian.weight - 1, 0.0) if hessian.weight else self._data.rows
-        crowding = hessian.outside[1] / hessian.outside[0] if hessian.outside[0] else 0.0
-        noise = left_out * means[-1, sample.slots] / np.maximum(self._counts[sample.slots], 1)
-        return Point(
-            weights, loss, means[:-1], Curvature(means[-1], block, sample.slots, crowding, noise, self._complete)
-        )
+        left_out = max(total_weight / hessian.weight - 1, 0.0) if hessian.weight else self._data.rows
+        squares, squared_totals = hessian.outside
+        crowding = squared_totals / squares if squares else 0.0
+        noise = left_out * diagonal[slots] / np.maximum(self._counts[slots], 1)
+        return Curvature(diagonal, block, slots, crowding, noise, self._complete)
 
 
 def mean_loss(data: Encoded, loss: Loss, weights: Array) -> float:
@@ -134,7 +152,7 @@ def _sum_partition(
         yield 0, hessian_sums(blocks(items), loss, weights, sample.slots, sample.stride)
 
 
-def _add_shard(bounds: Array, shard: int, received: list[Any]) -> tuple[_Part, Any]:
+def _add_shard(bounds: Array, shard: int, received: list[Any]) -> _Shard:
     """Parts arrive in the order of their partitions, so a retried task changes no bit of the sum."""
     parts = [part for part in received if isinstance(part, _Part)]
     total = np.zeros((len(parts[0].sums), bounds[shard + 1] - bounds[shard]))
@@ -142,4 +160,4 @@ def _add_shard(bounds: Array, shard: int, received: list[Any]) -> tuple[_Part, A
         total[:, slice(None) if part.touched is None else part.touched] += part.sums
     hessians = [part for part in received if not isinstance(part, _Part)]
     hessian = sum(hessians[1:], hessians[0]) if hessians else None
-    return _Part(sum(part.loss for part in parts), sum(part.weight for part in parts), total, None), hessian
+    return _Shard(sum(part.loss for part in parts), sum(part.weight for part in parts), total, hessian)

@@ -50,7 +50,8 @@ def refuse_oversized_model(width: int, outputs: int, memory: int, result_limit: 
 
 
 def scratch_bytes(encoder: Encoder, layout: Layout, rows: int) -> int:
-    entries, size = np.bincount(layout.features[1:], layout.counts[1:], len(encoder.features)), float(rows)
+    entries = np.bincount(layout.features[1:], layout.counts[1:], len(encoder.features))
+    size = float(rows)
     for number, feature in enumerate(encoder.features):
         if number not in encoder.vocabularies:
             size += 8 * rows * (encoder.starts[number + 1] - encoder.starts[number])

@@ -62,7 +62,8 @@ class Selection:
             trial = self._try(_on_grid(step))
             # Under a very strong penalty any gain is small, so it is weighed against the gain so far.
             enough = _WORTHWHILE_GAIN * min(best.loss, 100 * abs(constant_loss - best.loss))
-            gain, best = best.loss - trial.loss, min(best, trial, key=lambda one: one.loss)
+            gain = best.loss - trial.loss
+            best = min(best, trial, key=lambda one: one.loss)
             if gain < enough:
                 break
         return best
@@ -85,7 +86,8 @@ class Selection:
         fit = self._fitter.fit(strength, self._fitter.rough_tolerance)
         loss = mean_loss(self._validation, self._fitter.loss, fit.solution.weights)
         self.path.append({"l2": strength.l2, "per_column": bool(strength.own), "validation_loss": loss})
-        report(f"l2 {strength.l2:.3g}{' by column' * bool(strength.own)}: validation loss {loss:.6f}")
+        manner = " by column" if strength.own else ""
+        report(f"l2 {strength.l2:.3g}{manner}: validation loss {loss:.6f}")
         return Trial(fit, loss)
 
 
@@ -99,7 +101,8 @@ def _on_grid(step: int) -> Strength:
 
 def _evidence_update(fit: Fit, features: Array, curvature: Array, rows: int) -> Strength:
     """MacKay's update: a feature's precision is its number of well-determined weights over their squares."""
-    strength, outputs = fit.strength, len(fit.solution.weights)
+    strength = fit.strength
+    outputs = len(fit.solution.weights)
     old = np.array([strength.own.get(feature, strength.l2) for feature in range(features.max() + 1)])
     own, curvature = features[1:], curvature[1:]
     determined = np.bincount(own, curvature / (curvature + old[own])) * max(outputs - 1, 1)

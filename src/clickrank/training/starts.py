@@ -10,34 +10,37 @@ import pyarrow as pa
 from clickrank.arrays import Array
 from clickrank.features.encoder import Encoder
 from clickrank.features.feature import DenseFeature, Feature, KeyedFeature
-from clickrank.features.keyed import Bins
+from clickrank.features.keyed import Bins, Keyed
 from clickrank.storage import Location
 from clickrank.training.fitting import Start
 
 
 def carried_over(old: Encoder, weights: Array, new: Encoder) -> Array:
     """The same logits under another encoder, as far as its features and values go. New ones start at zero."""
-    (old_scale, old_center), (scale, center) = old.units(), new.units()
-    per_unit, carried = weights / old_scale, np.zeros((len(weights), new.width))
+    old_scale, old_center = old.units()
+    scale, center = new.units()
+    per_unit = weights / old_scale
+    carried = np.zeros((len(weights), new.width))
     numbers = {feature.name: number for number, feature in enumerate(old.features)}
     for number, feature in enumerate(new.features):
-        if (known := numbers.get(feature.name)) is not None and type(old.features[known]) is type(feature):
-            start, own = new.starts[number], per_unit[:, old.starts[known] : old.starts[known + 1]]
-            if isinstance(feature, DenseFeature):
-                size = min(own.shape[1], new.starts[number + 1] - start)
-                carried[:, start : start + size] = own[:, :size]
-            else:
-                keys = _old_keys(old.features[known], feature, new.vocabularies[number].keys)
-                carried[:, start + 1 : new.starts[number + 1]] = own[:, old.vocabularies[known].codes(keys)]
+        known = numbers.get(feature.name)
+        if known is None or type(old.features[known]) is not type(feature):
+            continue
+        start, stop = new.starts[number], new.starts[number + 1]
+        own = per_unit[:, old.starts[known] : old.starts[known + 1]]
+        if isinstance(feature, DenseFeature):
+            size = min(own.shape[1], stop - start)
+            carried[:, start : start + size] = own[:, :size]
+        else:
+            keys = _old_keys(old.features[known], feature, new.vocabularies[number].keys)
+            carried[:, start + 1 : stop] = own[:, old.vocabularies[known].codes(keys)]
     carried[:, 0] = weights[:, 0] - per_unit @ old_center + carried @ center
     return carried * scale
 
 
 def _old_keys(old: Feature, new: Feature, keys: Array) -> Array:
     """Quantiles move between fits, so a bin takes the weight of the old bin that held its middle."""
-    before, now = (
-        one.factors[0] if isinstance(one, KeyedFeature) and len(one.factors) == 1 else None for one in (old, new)
-    )
+    before, now = _only_factor(old), _only_factor(new)
     if not (isinstance(before, Bins) and isinstance(now, Bins) and now.edges):
         return keys
     edges = np.array(now.edges)
@@ -47,11 +50,17 @@ def _old_keys(old: Feature, new: Feature, keys: Array) -> Array:
     return np.array([renamed.get(key, key) for key in keys.tolist()], np.uint64)
 
 
+def _only_factor(feature: Feature) -> Keyed | None:
+    return feature.factors[0] if isinstance(feature, KeyedFeature) and len(feature.factors) == 1 else None
+
+
 class Checkpoint:
     """The latest weights of one fit. Its file is named for the run's inputs, so a rerun finds it."""
 
     def __init__(self, file: Location, every: timedelta) -> None:
-        self._file, self._every, self._saved = file, every.total_seconds(), time.monotonic()
+        self._file = file
+        self._every = every.total_seconds()
+        self._saved = time.monotonic()
 
     def save(self, start: Start) -> None:
         if time.monotonic() - self._saved >= self._every:

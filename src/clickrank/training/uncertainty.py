@@ -19,7 +19,9 @@ def standard_errors(fitter: Fitter, fit: Fit, weight: float) -> tuple[Array, boo
     `weight` is the total of the row weights, which count as repeated rows. The approximate errors
     take the other weights as known, so they are too small for features that go together.
     """
-    settings, weights, counts = fitter.settings, fit.solution.weights, fitter.layout.counts
+    settings = fitter.settings
+    weights = fit.solution.weights
+    counts = fitter.layout.counts
     l2 = fit.strength.penalty(fitter.layout, 0.0).l2
     is_dropped = (weights == 0) & bool(settings.l1)
     is_dropped[:, 0] = False
