@@ -122,14 +122,15 @@ class Location:
             self.sync()
             target.parent.make_folder()
             with suppress(OSError):  # They are on different disks, or the target holds files.
-                return os.rename(self.path, target.path)
+                os.rename(self.path, target.path)
+                return
         for child in sorted(self.children(), key=lambda child: child.name == last):
             if child.name == last:
                 target.sync()
                 (target / last).write_bytes(child.read_bytes())
             else:
                 child.copy(target / child.name)
-        return self.delete()
+        self.delete()
 
     def copy(self, target: "Location") -> None:
         """Copy this file, or every file below this folder, to any store."""
@@ -137,10 +138,7 @@ class Location:
             copy = replace(target, path=target.path + file.path.removeprefix(self.path))
             copy.parent.make_folder()
             fs.copy_files(
-                file.path,
-                copy.path,
-                source_filesystem=self.filesystem,
-                destination_filesystem=copy.filesystem,
+                file.path, copy.path, source_filesystem=self.filesystem, destination_filesystem=copy.filesystem
             )
 
     def read_bytes(self) -> bytes:
@@ -151,13 +149,14 @@ class Location:
         """Readers see the old content or the new, never a part. If `durable`, that holds after a power cut too."""
         self.parent.make_folder()
         if self.filesystem.type_name in ("s3", "gcs"):  # An object appears whole, when its upload ends.
-            return self._write(content)
+            self._write(content)
+            return
         draft = self.parent / f".{self.name}.{uuid.uuid4().hex}"
         try:
             draft._write(content)
             if durable:
                 draft.sync()
-            return draft.move(self)
+            draft.move(self)
         finally:
             draft.delete()
 
@@ -167,7 +166,9 @@ class Location:
 
     def sync(self) -> None:
         """Make local files outlast a power cut."""
-        for file, _ in self.files() if self.is_local else []:
+        if not self.is_local:
+            return
+        for file, _ in self.files():
             with open(file.path, "rb") as stream:
                 os.fsync(stream.fileno())
 

@@ -21,6 +21,9 @@ from clickrank.log.staging import write_pieces
 from clickrank.log.views import write_extras
 from clickrank.storage import Location
 
+_PARTITIONS_PER_CORE = 4
+_PIECES_PER_PARTITION = 16
+
 
 class PieceView(Protocol):
     @property
@@ -33,9 +36,10 @@ def frame_of(session: SparkSession, pieces: Sequence[Piece], view: PieceView) ->
     hands = balanced(pieces, [piece.rows for piece in pieces], session.sparkContext.defaultParallelism)
 
     def read(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-        for number in (number for batch in batches for number in batch["id"].to_pylist()):
-            for piece in hands[number]:
-                yield from view(piece).combine_chunks().to_batches()
+        for batch in batches:
+            for number in batch["id"].to_pylist():
+                for piece in hands[number]:
+                    yield from view(piece).combine_chunks().to_batches()
 
     return session.range(len(hands), numPartitions=len(hands)).mapInArrow(read, from_arrow_schema(view.schema))
 
@@ -43,7 +47,8 @@ def frame_of(session: SparkSession, pieces: Sequence[Piece], view: PieceView) ->
 def attach(frame: DataFrame, pieces: Sequence[Piece], folder: Location, shuffled: bool) -> list[Piece]:
     """The pieces with the frame's columns added. It has a row for each of theirs."""
     if shuffled:
-        partitions = max(min(len(pieces), 4 * frame.sparkSession.sparkContext.defaultParallelism), len(pieces) // 16, 1)
+        cores = frame.sparkSession.sparkContext.defaultParallelism
+        partitions = max(min(len(pieces), _PARTITIONS_PER_CORE * cores), len(pieces) // _PIECES_PER_PARTITION, 1)
         frame = frame.repartition(partitions, PIECE).sortWithinPartitions(PIECE)
     rows = {piece.number: piece.rows for piece in pieces}
     _in_each_partition(frame, lambda batches: list(write_extras(folder, rows, batches)))

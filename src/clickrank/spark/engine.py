@@ -33,6 +33,7 @@ from clickrank.spark.handover import Parcel, unwrapped, wrapped
 from clickrank.spark.watching import TallyingHand, watched
 
 _MOST_REDEALS = 3
+_TOLERATED_LOAD = 1.25  # times an executor's fair share of the partitions
 _MANY_OBJECTS = 10_000  # as an import leaves
 
 
@@ -127,7 +128,8 @@ class _Worker:
     ) -> list[Any]:
         received = [record for _, record in records]
         executors = [executor for order, executor in received if order is None]
-        parts = [part for _, part in sorted((one for one in received if one[0]), key=lambda one: one[0])]
+        placed = [(order, part) for order, part in received if order is not None]
+        parts = [part for _, part in sorted(placed, key=lambda one: one[0])]
         failures = [part for part in parts if isinstance(part, _Failure)]
         results = failures or self.guarded(lambda: [finish(shard, parts)] if parts else [])
         return [(executors, [wrapped(result, self.handover) for result in results])]
@@ -135,7 +137,10 @@ class _Worker:
 
 class _SparkPartitions:
     def __init__(self, context: SparkContext, worker: _Worker, hands: list[Hand[Any]]) -> None:
-        self._context, self._worker, self._hands, self._redeals = context, worker, hands, 0
+        self._context = context
+        self._worker = worker
+        self._hands = hands
+        self._redeals = 0
         self._is_cluster = not re.fullmatch(r"local(\[.*)?", str(context.master))
         self._place()
 
@@ -174,7 +179,8 @@ class _SparkPartitions:
         """Placement would stay as the first pass left it, even if an executor was late then, or is new."""
         if self._is_cluster and self._redeals < _MOST_REDEALS:
             running = max(1, len(self._context._jsc.sc().statusTracker().getExecutorInfos()) - 1)
-            if max(Counter(executors).values()) > 1.25 * -(-len(self) // running):
+            fair_share = -(-len(self) // running)
+            if max(Counter(executors).values()) > _TOLERATED_LOAD * fair_share:
                 self._redeals += 1
                 self.rdd.unpersist()
                 self._place()

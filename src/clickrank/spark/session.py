@@ -30,6 +30,9 @@ _DEFAULTS = {
     "spark.broadcast.compress": "false",
     OURS: "true",
 }
+# The rows stay in Python, so the JVM needs only a small part of the machine.
+_JVM_MEMORY_DIVISOR = 8
+_JVM_LEAST_MEGABYTES, _JVM_MOST_MEGABYTES = 1024, 8192
 
 
 def is_submitted() -> bool:
@@ -50,17 +53,14 @@ def open_context(settings: Mapping[str, object], verbose: bool = False) -> Itera
         yield SparkContext._active_spark_context
         return
     given = {name: str(value).lower() if isinstance(value, bool) else str(value) for name, value in settings.items()}
+    quiet: dict[str, str] = {} if verbose else {"spark.log.level": "OFF"}
     with ExitStack() as cleanup:
-        wanted = {**_DEFAULTS, **({} if verbose else {"spark.log.level": "OFF"}), **given}
+        wanted = _DEFAULTS | quiet | given
         if not is_submitted():
-            wanted = {**_local_defaults(given.get("spark.master", "local"), cleanup), **wanted}
+            wanted = _local_defaults(given.get("spark.master", "local"), cleanup) | wanted
             if not SparkContext._gateway:
                 _launch(wanted, verbose)
-        SparkContext._ensure_initialized()
-        conf = SparkConf()
-        for name, value in wanted.items():
-            if not (is_submitted() and conf.contains(name)):
-                conf.set(name, value)
+        conf = _conf(wanted)
         on_interrupt = signal.getsignal(signal.SIGINT)
         context = SparkContext(conf=conf)
         cleanup.callback(_stop, context)
@@ -68,6 +68,16 @@ def open_context(settings: Mapping[str, object], verbose: bool = False) -> Itera
         if threading.current_thread() is threading.main_thread():
             signal.signal(signal.SIGINT, on_interrupt)
         yield context
+
+
+def _conf(wanted: dict[str, str]) -> SparkConf:
+    """What `spark-submit` was given wins."""
+    SparkContext._ensure_initialized()
+    conf = SparkConf()
+    for name, value in wanted.items():
+        if not (is_submitted() and conf.contains(name)):
+            conf.set(name, value)
+    return conf
 
 
 def _stop(context: SparkContext) -> None:
@@ -95,21 +105,15 @@ def _local_defaults(master: str, cleanup: ExitStack) -> dict[str, str]:
     os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
     if master != "local" and not master.startswith("local["):
         return {}
-    # A JVM that is killed leaves its scratch behind, so the folder is named for this process.
-    home = Path(tempfile.gettempdir(), f"clickrank-{os.getuid()}")
-    home.mkdir(mode=0o700, exist_ok=True)
-    sweep(Location.of(home))
-    scratch = home / own_name()
-    (scratch / "handover").mkdir(parents=True)
-    cleanup.callback(shutil.rmtree, scratch, ignore_errors=True)
-    # The rows stay in Python, so the JVM needs only a small part of the machine.
-    megabytes = min(max(psutil.virtual_memory().total // 8 // 2**20, 1024), 8192)
+    scratch = _scratch_folder(cleanup)
+    share = psutil.virtual_memory().total // _JVM_MEMORY_DIVISOR // 2**20
+    megabytes = min(max(share, _JVM_LEAST_MEGABYTES), _JVM_MOST_MEGABYTES)
     return {
         "spark.master": "local[*]",
         "spark.local.dir": str(scratch),
         HANDOVER: str(scratch / "handover"),
         "spark.driver.memory": f"{megabytes}m",
-        # Nor does it run long enough for the optimizing compiler to earn back the cores that it takes.
+        # The JVM does not run long enough for the optimizing compiler to earn back the cores that it takes.
         "spark.driver.defaultJavaOptions": "-XX:TieredStopAtLevel=1 -XX:+UseParallelGC",
         "spark.driver.host": "127.0.0.1",
         "spark.driver.bindAddress": "127.0.0.1",
@@ -118,6 +122,17 @@ def _local_defaults(master: str, cleanup: ExitStack) -> dict[str, str]:
         "spark.python.daemon.module": "clickrank.spark.daemon",
         "spark.python.unix.domain.socket.enabled": "true",
     }
+
+
+def _scratch_folder(cleanup: ExitStack) -> Path:
+    """A JVM that is killed leaves its scratch behind, so the folder is named for this process."""
+    home = Path(tempfile.gettempdir(), f"clickrank-{os.getuid()}")
+    home.mkdir(mode=0o700, exist_ok=True)
+    sweep(Location.of(home))
+    scratch = home / own_name()
+    (scratch / "handover").mkdir(parents=True)
+    cleanup.callback(shutil.rmtree, scratch, ignore_errors=True)
+    return scratch
 
 
 def _launch(settings: dict[str, str], verbose: bool) -> None:
