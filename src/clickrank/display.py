@@ -32,8 +32,10 @@ def is_constant(l2: float) -> bool:
 
 
 def describe_fit(fit: dict[str, Any]) -> str:
-    penalty = f"l2 {fit['l2']:.3g}" + ", adjusted for each feature" * bool(fit.get("l2_by_feature"))
+    penalty = f"l2 {fit['l2']:.3g}"
+    if fit.get("l2_by_feature"):
+        penalty += ", adjusted for each feature"
     if is_constant(fit["l2"]):
         penalty = "all held at zero, as no penalty beat the constant model on validation"
-    weights = f"{fit['features']:,} weight" + "s" * (fit["features"] != 1)
-    return f"{weights}, {penalty}; {fit['passes']:,} passes on {fit['engine']}, {fit['stop']}"
+    noun = "weight" if fit["features"] == 1 else "weights"
+    return f"{fit['features']:,} {noun}, {penalty}; {fit['passes']:,} passes on {fit['engine']}, {fit['stop']}"

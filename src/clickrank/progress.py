@@ -39,6 +39,7 @@ class Stopwatch:
         return {name: round(seconds, 3) for name, seconds in laps.items()}
 
     def _lap(self) -> None:
-        name, now = self._running[-1], time.time()
+        name = self._running[-1]
+        now = time.time()
         self._seconds[name] = self._seconds.get(name, 0.0) + now - self._last
         self._last = now

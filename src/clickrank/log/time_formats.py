@@ -11,24 +11,35 @@ from clickrank.errors import DataError, listing
 from clickrank.log.times import EPOCHS, ISO
 
 # Spark's patterns, each with the `strptime` patterns that tell, without Spark, whether it fits.
-_DATES = {"M/d/yyyy": "%m/%d/%Y", "d/M/yyyy": "%d/%m/%Y", "M/d/yy": "%m/%d/%y", "d/M/yy": "%d/%m/%y"}
-_DATES |= {"d.M.yyyy": "%d.%m.%Y", "d.M.yy": "%d.%m.%y", "M-d-yyyy": "%m-%d-%Y", "d-M-yyyy": "%d-%m-%Y"}
-_DATES |= {
+_DATES = {
+    "M/d/yyyy": "%m/%d/%Y",
+    "d/M/yyyy": "%d/%m/%Y",
+    "M/d/yy": "%m/%d/%y",
+    "d/M/yy": "%d/%m/%y",
+    "d.M.yyyy": "%d.%m.%Y",
+    "d.M.yy": "%d.%m.%y",
+    "M-d-yyyy": "%m-%d-%Y",
+    "d-M-yyyy": "%d-%m-%Y",
     "d MMM yyyy": "%d %b %Y",
     "d-MMM-yyyy": "%d-%b-%Y",
     "d-MMM-yy": "%d-%b-%y",
     "MMM d, yyyy": "%b %d, %Y",
-}
-_DATES |= {
     "d MMMM yyyy": "%d %B %Y",
     "MMMM d, yyyy": "%B %d, %Y",
     "yyyy-M-d": "%Y-%m-%d",
     "yyyy.M.d": "%Y.%m.%d",
 }
-_CLOCKS: dict[str, tuple[str, ...]] = {"[ H:mm[:ss[.SSSSSS]]]": ("", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f")}
-_CLOCKS |= {" h:mm[:ss] a": (" %I:%M %p", " %I:%M:%S %p")}
-_DIGITS = {"yyyyMMdd": "%Y%m%d", "yyMMddHH": "%y%m%d%H", "yyyyMMddHH": "%Y%m%d%H"}
-_DIGITS |= {"yyyyMMddHHmm": "%Y%m%d%H%M", "yyyyMMddHHmmss": "%Y%m%d%H%M%S"}
+_CLOCKS: dict[str, tuple[str, ...]] = {
+    "[ H:mm[:ss[.SSSSSS]]]": ("", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f"),
+    " h:mm[:ss] a": (" %I:%M %p", " %I:%M:%S %p"),
+}
+_DIGITS = {
+    "yyyyMMdd": "%Y%m%d",
+    "yyMMddHH": "%y%m%d%H",
+    "yyyyMMddHH": "%Y%m%d%H",
+    "yyyyMMddHHmm": "%Y%m%d%H%M",
+    "yyyyMMddHHmmss": "%Y%m%d%H%M%S",
+}
 _SPELLINGS: dict[str, tuple[str, ...]] = {
     **dict.fromkeys(EPOCHS, ()),
     **{name: (pattern,) for name, pattern in _DIGITS.items()},
@@ -38,6 +49,7 @@ _SPELLINGS: dict[str, tuple[str, ...]] = {
         for clock, patterns in _CLOCKS.items()
     },
 }
+_EARLIEST_MICROS, _LATEST_MICROS = 5e14, 4.2e15  # About 1985 and 2103.
 
 
 def fitting_formats(samples: list[pa.Array]) -> list[str | None]:
@@ -53,7 +65,10 @@ def fitting_formats(samples: list[pa.Array]) -> list[str | None]:
     best = [name for name, count in fits.items() if count == max(fits.values())]
     # May is its own abbreviation.
     best = [name for name in best if "MMMM" not in name or name.replace("MMMM", "MMM") not in best]
-    return [*best] or [None] * (2 * len(others) < len(texts))
+    if best:
+        return [*best]
+    is_mostly_iso = 2 * len(others) < len(texts)
+    return [None] if is_mostly_iso else []
 
 
 def find_format(samples: list[pa.Array], column: str, source: str, setting: str = "log.time_format") -> str | None:
@@ -81,12 +96,12 @@ def as_iso(texts: pa.Array, name: str) -> pa.Array:
     """A sample of times in ISO 8601, without Spark. All null if the spelling is not one of the common ones."""
     codes, values = cells.distinct(texts)
     times = [_parsed(text.strip(), name) if text else None for text in values.to_pylist()]
-    return pa.array([time and time.isoformat() for time in times], pa.string()).take(codes)
+    return pa.array([time.isoformat() if time else None for time in times], pa.string()).take(codes)
 
 
 def _fits(text: str, name: str) -> bool:
     if name in EPOCHS:
-        return bool(re.match(cells.NUMBER, text)) and 5e14 < float(text) * EPOCHS[name] < 4.2e15
+        return bool(re.match(cells.NUMBER, text)) and _EARLIEST_MICROS < float(text) * EPOCHS[name] < _LATEST_MICROS
     time = _parsed(text, name)
     return time is not None and 1970 <= time.year < 2100
 
