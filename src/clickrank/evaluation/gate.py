@@ -12,7 +12,8 @@ _STANDARD_ERRORS = 2
 
 def compare(test: Evaluation) -> tuple[dict[str, Any], list[Finding]]:
     """The paired differences on the test rows, and the reasons to reject."""
-    loss, comparisons, objections = test.sums["loss"].value, {}, []
+    loss = test.sums["loss"].value
+    comparisons, objections = {}, []
     for key, name in (("constant", "constant"), ("rival", "current")):
         if excess := test.excess(key):
             theirs = loss - excess.value

@@ -11,18 +11,19 @@ from clickrank.model.scorer import Scorer
 
 LEAK_AUC = 0.99
 _LOG_CHANCE = np.log(1e-8)
+_CHECKED_OUTPUTS = 20
 
 
 def leaking_features(scorer: Scorer, sample: Sample) -> dict[Feature, float]:
     """Each with the AUC that its weights reach alone."""
-    matrices, rows = scorer.encoder.encode(sample.table), len(sample.weights)
-    labels = yes_or_no(scorer, sample.logits, sample.labels)[1]
-    aucs = np.array(
-        [
-            [telling_auc(share, own, sample.weights) for share in scorer.shares(matrices, rows, output)]
-            for output, own in enumerate(labels[:20])
-        ]
-    )
+    matrices = scorer.encoder.encode(sample.table)
+    _, labels = yes_or_no(scorer, sample.logits, sample.labels)
+
+    def aucs_for(output: int, clicks: Array) -> list[float]:
+        shares = scorer.shares(matrices, len(sample.weights), output)
+        return [telling_auc(share, clicks, sample.weights) for share in shares]
+
+    aucs = np.array([aucs_for(output, clicks) for output, clicks in enumerate(labels[:_CHECKED_OUTPUTS])])
     # One label given away is a leak; one class among many may simply be easy to tell.
     best = aucs.mean(axis=0) if scorer.kind == "multinomial" else aucs.max(axis=0)
     return {

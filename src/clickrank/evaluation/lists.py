@@ -11,7 +11,7 @@ from clickrank.arrays import Array, KeyIndex, scramble, shard_rows
 from clickrank.engine import Engine, row_shards
 from clickrank.log.names import unique
 from clickrank.log.pieces import Piece
-from clickrank.log.reader import Reader
+from clickrank.log.reader import Reader, Rows
 from clickrank.log.splits import Part
 from clickrank.metrics.ranking import list_metrics
 from clickrank.model.exposure import CLICKS
@@ -20,31 +20,25 @@ from clickrank.sums import add_up
 
 
 def evaluate_lists(
-    engine: Engine,
-    pieces: Sequence[Piece],
-    reader: Reader,
-    parts: Sequence[Part],
-    model: Model,
-    by: str,
-    k: int,
+    engine: Engine, pieces: Sequence[Piece], reader: Reader, parts: Sequence[Part], model: Model, by: str, k: int
 ) -> dict[str, Any]:
-    shards, preparation = row_shards(engine, sum(piece.rows for piece in pieces)), model.preparation
-    item, position, top = preparation.log.item, preparation.log.position, preparation.top_position
+    shards = row_shards(engine, sum(piece.rows for piece in pieces))
+    item, position = model.preparation.log.item, model.preparation.log.position
+    top = model.preparation.top_position
 
     def send(hand: Sequence[Piece]) -> Iterator[tuple[int, list[Array]]]:
         scorer, exposure = shared.value
         for piece in hand:
             rows = reader.read(piece, unique([*scorer.encoder.columns, by, item]), parts)
             rows = rows.where(~cells.is_empty(rows.table[by]))
-            items = (
-                cells.key_hashes(rows.table[item])
-                if item
-                else (rows.positions + (piece.number << 32)).astype(np.uint64)
-            )
+            keys = cells.key_hashes(rows.table[by])
+            items = _item_keys(piece, rows, item)
             logits = scorer.logits(at_position(rows.table, position, top))[0]
-            columns = [cells.key_hashes(rows.table[by]), rows.labels[0] > 0, items, logits]
-            columns += [exposure.recent(CLICKS, items)] if exposure else []
-            yield from ((shard, [column[own] for column in columns]) for shard, own in shard_rows(columns[0], shards))
+            columns = [keys, rows.labels[0] > 0, items, logits]
+            if exposure:
+                columns.append(exposure.recent(CLICKS, items))
+            for shard, own in shard_rows(keys, shards):
+                yield shard, [column[own] for column in columns]
 
     def measure(_: int, received: list[list[Array]]) -> dict[str, Any]:
         keys, clicked, items, *scores = map(np.concatenate, zip(*received, strict=True))
@@ -61,9 +55,17 @@ def evaluate_lists(
     ):
         sums = add_up(partitions.exchange(send, shards, measure))
     lists = int(sums["model"]["auc"].sums[0]) if sums else 0
-    return {"by": by, "k": k, "lists": lists} | {
-        name: {metric: mean.interval() for metric, mean in own.items()} for name, own in sums.items()
-    }
+    summary: dict[str, Any] = {"by": by, "k": k, "lists": lists}
+    for ranker, means in sums.items():
+        summary[ranker] = {metric: mean.interval() for metric, mean in means.items()}
+    return summary
+
+
+def _item_keys(piece: Piece, rows: Rows, item: str | None) -> Array:
+    """In a log that names no items, each row is an item of its own."""
+    if item:
+        return cells.key_hashes(rows.table[item])
+    return (rows.positions + (piece.number << 32)).astype(np.uint64)
 
 
 def at_position(table: pa.Table, column: str | None, position: float | None) -> pa.Table:

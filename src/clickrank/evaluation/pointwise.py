@@ -25,6 +25,7 @@ from clickrank.metrics.means import Mean
 from clickrank.model.scorer import Scorer
 
 SLICE_SUMS = ("weight", "clicks", "predicted", "loss")
+_FEWEST_SCORE_BINS = 2**12
 
 
 @dataclass(frozen=True)
@@ -97,25 +98,22 @@ class Evaluation:
         return {one.name: float(change) for one, change in zip(self.scorer.encoder.features, changes, strict=True)}
 
     def metrics(self) -> dict[str, Any]:
-        scorer, loss = self.scorer, self.sums["loss"].value
+        scorer = self.scorer
         each = [
-            self.scores(output).metrics(*pair)
-            for output, pair in enumerate(zip(scorer.rates, scorer.thresholds, strict=True))
+            self.scores(output).metrics(rate, threshold)
+            for output, (rate, threshold) in enumerate(zip(scorer.rates, scorer.thresholds, strict=True))
         ]
         if scorer.kind == "binary":
             return {"rows": self.sums["rows"], **each[0]}
-        constant, aucs = (
-            loss - self.sums["constant"].value,
-            [one["auc"] for one in each if one["auc"] is not None],
-        )
+        loss = self.sums["loss"].value
+        constant_loss = loss - self.sums["constant"].value
+        aucs = [one["auc"] for one in each if one["auc"] is not None]
         metrics = {
             "rows": self.sums["rows"],
             "log_loss": loss,
-            "normalized_entropy": ratio(loss, constant),
+            "normalized_entropy": ratio(loss, constant_loss),
             "auc": ratio(sum(aucs), len(aucs)),
-        }
-        metrics |= {
-            "constant": {"log_loss": constant},
+            "constant": {"log_loss": constant_loss},
             "labels": dict(zip(scorer.outputs, each, strict=True)),
         }
         if scorer.kind == "multinomial":
@@ -160,43 +158,61 @@ def _evaluate_piece(shared: Shared[Scorer], request: Request, piece: Piece) -> d
     unseen = np.zeros((len(scorer.encoder.features), 2), np.int64)
     matrices = scorer.encoder.encode(rows.table, unseen)
     raw = logits_of(matrices, scorer.weights, len(rows))
-    logits, weights = scorer.calibrated(raw), np.ones(len(rows)) if rows.weights is None else rows.weights
+    logits = scorer.calibrated(raw)
+    weights = np.ones(len(rows)) if rows.weights is None else rows.weights
     losses = row_losses(scorer, logits, rows.labels)
-    rates = np.array(scorer.rates)[:, None]
-    constant = np.broadcast_to(np.log(rates) if scorer.kind == "multinomial" else logit(rates), logits.shape)
     each, clicks = yes_or_no(scorer, logits, rows.labels)
-    amounts = dict(
-        zip(
-            SLICE_SUMS,
-            weights * np.stack([np.ones(len(rows)), clicks[0], scorer.probabilities(raw)[0], losses]),
-            strict=True,
-        )
-    )
+    unweighted = np.stack([np.ones(len(rows)), clicks[0], scorer.probabilities(raw)[0], losses])
+    amounts = dict(zip(SLICE_SUMS, weights * unweighted, strict=True))
     by_day = ByDay(reader.days(rows))
     found = {
         "rows": len(rows),
         "unseen": unseen,
         "loss": Mean.of(losses, weights),
-        "constant": Mean.of(losses - row_losses(scorer, constant, rows.labels), weights),
-        "scores": {
-            output: Scores.of(each[output], clicks[output], weights, threshold, max(SCORE_BINS // len(each), 2**12))
-            for output, threshold in enumerate(scorer.thresholds)
-        },
+        "constant": Mean.of(losses - _constant_losses(scorer, logits.shape, rows.labels), weights),
+        "scores": _scores(scorer, each, clicks, weights),
         "days": Daily(by_day.days, {name: by_day.sum(values) for name, values in amounts.items()}),
         "slices": slice_sums(scorer, matrices, request.identities, amounts),
         "harm": harm_sums(scorer, matrices, yes_or_no(scorer, raw, rows.labels)[0][0], clicks[0], weights),
     }
     if scorer.kind == "multinomial":
-        pairs = rows.labels[0].astype(np.int64) * len(logits) + logits.argmax(axis=0)
-        found["confusion"] = np.bincount(pairs, weights, len(logits) ** 2).reshape(len(logits), -1)
+        found["confusion"] = _confusion(logits, rows.labels[0], weights)
     if request.rival:
         found["rival"] = _against(request.rival, piece, rows, losses, weights)
     if request.sampling:
-        chances = np.array(request.sampling)[rows.labels.any(axis=0).astype(int)]
-        kept = piece.lots(rows.positions) < chances
-        table = pa.table({name: cells.plain(rows.table[name].filter(kept)) for name in columns})
-        found["sample"] = Sample([table], raw[:, kept], rows.labels[:, kept], (weights / chances)[kept])
+        found["sample"] = _sample(request.sampling, piece, rows, columns, raw, weights)
     return found
+
+
+def _constant_losses(scorer: Scorer, shape: tuple[int, ...], labels: Array) -> Array:
+    """Of the model that always predicts the training rates."""
+    rates = np.array(scorer.rates)[:, None]
+    logits = np.log(rates) if scorer.kind == "multinomial" else logit(rates)
+    return row_losses(scorer, np.broadcast_to(logits, shape), labels)
+
+
+def _scores(scorer: Scorer, logits: Array, clicks: Array, weights: Array) -> dict[int, Scores]:
+    bins = max(SCORE_BINS // len(logits), _FEWEST_SCORE_BINS)
+    return {
+        output: Scores.of(logits[output], clicks[output], weights, threshold, bins)
+        for output, threshold in enumerate(scorer.thresholds)
+    }
+
+
+def _confusion(logits: Array, classes: Array, weights: Array) -> Array:
+    """A row for each true class, and a column for each predicted one."""
+    count = len(logits)
+    pairs = classes.astype(np.int64) * count + logits.argmax(axis=0)
+    return np.bincount(pairs, weights, count**2).reshape(count, -1)
+
+
+def _sample(
+    sampling: tuple[float, float], piece: Piece, rows: Rows, columns: list[str], logits: Array, weights: Array
+) -> Sample:
+    chances = np.array(sampling)[rows.labels.any(axis=0).astype(int)]
+    kept = piece.lots(rows.positions) < chances
+    table = pa.table({name: cells.plain(rows.table[name].filter(kept)) for name in columns})
+    return Sample([table], logits[:, kept], rows.labels[:, kept], (weights / chances)[kept])
 
 
 def _against(rival: Rival, piece: Piece, rows: Rows, losses: Array, weights: Array) -> Mean:

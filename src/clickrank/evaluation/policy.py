@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 
 from clickrank import cells
+from clickrank.arrays import Array
 from clickrank.engine import Engine
 from clickrank.evaluation.lists import at_position
 from clickrank.log.names import unique
 from clickrank.log.pieces import Piece
-from clickrank.log.reader import Reader
+from clickrank.log.reader import Reader, Rows
 from clickrank.log.splits import Part
 from clickrank.metrics.off_policy import policy_estimates, policy_sums
 from clickrank.model.catalogue import Catalogue, Ranker
@@ -26,34 +27,30 @@ def evaluate_policy(
     engine: Engine, pieces: Sequence[Piece], reader: Reader, parts: Sequence[Part], model: Model
 ) -> dict[str, Any] | None:
     """The policy chooses among all the items that training saw, for each row's own context."""
-    log, top_position, exposure = (
-        model.preparation.log,
-        model.preparation.top_position,
-        model.with_exposure(None),
-    )
+    log, top_position = model.preparation.log, model.preparation.top_position
+    exposure = model.with_exposure(None)
     item, position, propensity = str(log.item), log.position, str(log.propensity)
     ranker = Ranker.of(model.scorer, model.terms, 0, exposure.item_columns)
 
     def measure(hand: Sequence[Piece]) -> Iterator[dict[str, Any]]:
         ranker, exposure = shared.value
-        scorer, items, keys = ranker.scorer, exposure.items, exposure.items[KEY].to_numpy().view(np.uint64)
+        scorer, items = ranker.scorer, exposure.items
+        keys = items[KEY].to_numpy().view(np.uint64)
         catalogue = Catalogue(ranker, items, cells.whole(items[item]), exposure.bonus(keys))
         for piece in hand:
             rows = reader.read(piece, unique([*scorer.encoder.columns, item, position, propensity]), parts)
-            slots = (
-                cells.numbers(rows.table[position]) - top_position
-                if position and top_position is not None
-                else np.zeros(len(rows))
-            )
+            slots = _slots(rows, position, top_position)
             fills = (slots >= 0) & (slots < min(len(items), _DEEPEST_SLOT))
-            if fills.any():
-                rows, ranks = rows.where(fills), slots[fills].astype(int)
-                picks = catalogue.top(at_position(rows.table, position, top_position), ranks.max() + 1)
-                chosen = picks.items.reshape(len(rows), -1)[np.arange(len(rows)), ranks]
-                ratios = (keys[chosen] == cells.key_hashes(rows.table[item])) / cells.numbers(rows.table[propensity])
-                tables = rows.table, ranker.pairs(rows.table, np.arange(len(rows)), items, chosen)
-                predicted = [scorer.probabilities(scorer.logits(table))[0] for table in tables]
-                yield policy_sums(rows.labels[0].astype(float), ratios, predicted[0], predicted[1], rows.weights)
+            if not fills.any():
+                continue
+            rows, ranks = rows.where(fills), slots[fills].astype(int)
+            picks = catalogue.top(at_position(rows.table, position, top_position), ranks.max() + 1)
+            chosen = picks.items.reshape(len(rows), -1)[np.arange(len(rows)), ranks]
+            ratios = (keys[chosen] == cells.key_hashes(rows.table[item])) / cells.numbers(rows.table[propensity])
+            with_chosen = ranker.pairs(rows.table, np.arange(len(rows)), items, chosen)
+            predicted = scorer.probabilities(scorer.logits(rows.table))[0]
+            predicted_new = scorer.probabilities(scorer.logits(with_chosen))[0]
+            yield policy_sums(rows.labels[0].astype(float), ratios, predicted, predicted_new, rows.weights)
 
     # Any fixed policy can be evaluated, so the features that need both sides at once are left out of the choice.
     with (
@@ -62,3 +59,10 @@ def evaluate_policy(
     ):
         sums = total(partitions, measure)
     return policy_estimates(sums) if sums else None
+
+
+def _slots(rows: Rows, position: str | None, top_position: float | None) -> Array:
+    """How far below the top each row was shown."""
+    if position and top_position is not None:
+        return cells.numbers(rows.table[position]) - top_position
+    return np.zeros(len(rows))

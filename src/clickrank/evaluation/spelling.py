@@ -13,6 +13,9 @@ from clickrank.model.model import Model
 
 _KNOWN_VALUES = 200_000
 _ENOUGH_VALUES = 20
+_NEARLY_ALL = 0.9
+_FLOAT_DIGITS = 300
+"""A longer number may overflow a float."""
 
 
 def respelling(model: Model, number: int, data: Dataset) -> str | None:
@@ -24,15 +27,16 @@ def respelling(model: Model, number: int, data: Dataset) -> str | None:
         or not isinstance(feature.factors[0], Category)
     ):
         return None
-    known = (
-        model.terms["value"].filter(model.terms["feature"].to_numpy() == number)[:_KNOWN_VALUES].drop_null().to_pylist()
-    )
+    values = model.terms["value"].filter(model.terms["feature"].to_numpy() == number)
+    known = values[:_KNOWN_VALUES].drop_null().to_pylist()
     found = {text for sample in data.sample(feature.columns[0]) for text in cells.key_texts(sample).to_pylist() if text}
-    new, loosely = sorted(found - set(known)), {_loose(text): text for text in known}
+    new = sorted(found - set(known))
+    loosely = {_loose(text): text for text in known}
     twins = [text for text in new if _loose(text) in loosely and not _are_neighbours(text, loosely[_loose(text)])]
     if 2 * len(twins) > len(new):
         return f"{twins[0]!r} was {loosely[_loose(twins[0])]!r} in training"
-    if min(len(new), len(known)) >= _ENOUGH_VALUES and abs(_share_of_integers(new) - _share_of_integers(known)) > 0.9:
+    are_enough = min(len(new), len(known)) >= _ENOUGH_VALUES
+    if are_enough and abs(_share_of_integers(new) - _share_of_integers(known)) > _NEARLY_ALL:
         return f"they look like {new[0]!r}, and in training like {known[0]!r}"
     return None
 
@@ -46,7 +50,7 @@ def _loose(text: str) -> str:
 
 def _are_neighbours(one: str, other: str) -> bool:
     """Long ids that are merely close: neither is what a float makes of the other."""
-    if not (one.isdecimal() and other.isdecimal()) or max(len(one), len(other)) > 300:
+    if not (one.isdecimal() and other.isdecimal()) or max(len(one), len(other)) > _FLOAT_DIGITS:
         return False
     return int(one) not in (int(other), int(float(other))) and int(other) != int(float(one))
 

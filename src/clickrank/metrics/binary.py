@@ -12,6 +12,8 @@ from clickrank.histogram import Histogram
 SCORE_BINS = 2**18
 _CALIBRATION_BINS = 10
 _CURVE_POINTS = 200
+_TINY = 1e-300
+"""Stands in for a divisor of zero."""
 
 
 @dataclass(frozen=True)
@@ -30,9 +32,8 @@ class Scores:
         amounts = np.stack([labels, 1.0 - labels, probabilities]) * weights
         squared_error = amounts[0] @ (1 - probabilities) ** 2 + amounts[1] @ probabilities**2
         passing = amounts[:2] @ (probabilities >= threshold)
-        return cls(
-            Histogram.of(logits, bins, amounts), float(weights @ log_loss(logits, labels)), squared_error, passing
-        )
+        loss = float(weights @ log_loss(logits, labels))
+        return cls(Histogram.of(logits, bins, amounts), loss, squared_error, passing)
 
     def __add__(self, other: "Scores") -> "Scores":
         return Scores(
@@ -65,7 +66,7 @@ class Scores:
 
     def average_precision(self) -> float | None:
         _, clicks, others = self.sweep()
-        precision = clicks / np.maximum(clicks + others, 1e-300)
+        precision = clicks / np.maximum(clicks + others, _TINY)
         return ratio(np.diff(clicks, prepend=0) @ precision, clicks[-1]) if others[-1] else None
 
     def calibration(self) -> list[dict[str, float]]:
@@ -82,7 +83,7 @@ class Scores:
     def curves(self) -> dict[str, list[float]]:
         """Enough points of `sweep` to draw it."""
         thresholds, clicks, others = self.sweep()
-        progress = clicks / max(clicks[-1], 1e-300) + others / max(others[-1], 1e-300)
+        progress = clicks / max(clicks[-1], _TINY) + others / max(others[-1], _TINY)
         points = np.unique(np.searchsorted(progress, np.linspace(0, progress[-1], _CURVE_POINTS)))
         named = {"threshold": thresholds, "true_positives": clicks, "false_positives": others}
         return {name: values[points].tolist() for name, values in named.items()}
@@ -96,7 +97,8 @@ class Scores:
 
     def _metrics(self, constant_loss: float) -> dict[str, Any]:
         clicks, others, predicted = self.totals
-        (hits, false_alarms), weight = self.passing, clicks + others
+        hits, false_alarms = self.passing
+        weight = clicks + others
         counts = {"tp": hits, "fp": false_alarms, "fn": clicks - hits, "tn": others - false_alarms}
         bins = self.calibration()
         return {

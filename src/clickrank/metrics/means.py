@@ -42,8 +42,4 @@ class Mean:
         if not self.sums[0]:
             return None
         margin = Z_95 * max(self.error, float(least_error))
-        return {
-            "value": self.value,
-            "low": min(self.value, max(self.value - margin, 0.0)),
-            "high": self.value + margin,
-        }
+        return {"value": self.value, "low": min(self.value, max(self.value - margin, 0.0)), "high": self.value + margin}
