@@ -39,7 +39,9 @@ class Ready:
 
 class Applier:
     def __init__(self, job: Job, model: Model, as_of: str | None = None) -> None:
-        self.job, self.model, self.log = job, model, model.preparation.log
+        self.job = job
+        self.model = model
+        self.log = model.preparation.log
         self._features = model.scorer.encoder.features
         history_keys = [name for key in model.preparation.history.keys for name in key]
         self._hints = column_hints(self.log, self._features, [*model.columns, *history_keys])
@@ -54,7 +56,8 @@ class Applier:
 
     def fixed(self, data: Dataset, top_slot: bool, now: bool = False) -> Dataset:
         """Rows without a time are of now, and rows without a position are in the top slot. The flags say: all are."""
-        values, log, top = {}, self.log, self.model.preparation.top_position
+        log, top = self.log, self.model.preparation.top_position
+        values = {}
         if log.time and (now or not self._gives(data, log.time)):
             values[log.time] = self._now.isoformat()
         if log.position and top is not None and (top_slot or not self._gives(data, log.position)):
@@ -71,7 +74,8 @@ class Applier:
             return False
 
     def can_make(self, data: Dataset, name: str) -> bool:
-        return all(self._preparer.can_make(data, own) for own in self._inputs(data, [name])[0])
+        inputs, _ = self._inputs(data, [name])
+        return all(self._preparer.can_make(data, own) for own in inputs)
 
     def prepare(self, data: Dataset, wanted: Sequence[str], labelled: bool = False) -> Ready:
         inputs, keys = self._inputs(data, wanted)
@@ -99,14 +103,16 @@ class Applier:
         needed = [name for name in unique([*self.model.columns, *inputs, *join_keys]) if fields.has(name)]
         for file, names in data.origins.items():
             own = Names(names)
-            if own and (missing := [name for name in needed if not own.has(name)]):
+            missing = [name for name in needed if not own.has(name)]
+            if own and missing:
                 raise DataError(
                     f"{file} lacks {listing(missing)}, which the model needs and the other files have.", "columns"
                 )
 
     def account(self, ready: Ready, sums: dict[str, Any]) -> dict[str, Any]:
         """Refuses too many bad rows, and ids whose spelling has changed. Returns the part of a summary that says so."""
-        read, bad = sums.get("read", 0), sum(one.count for one in sums.get("bad", {}).values())
+        read = sums.get("read", 0)
+        bad = sum(one.count for one in sums.get("bad", {}).values())
         if bad:
             self._judge_bad_rows(ready.data, read, bad, describe_bad_rows(sums["bad"]))
         unseen = unseen_shares(self.model.scorer, sums["unseen"]) if "unseen" in sums else {}
@@ -117,7 +123,8 @@ class Applier:
         return {"rows": rows, "unseen": unseen, "unmatched": ready.unmatched}
 
     def _judge_bad_rows(self, data: Dataset, read: int, bad: int, reasons: str) -> None:
-        if bad > (limit := self.job.config.checks.max_bad_rows) * read:
+        limit = self.job.config.checks.max_bad_rows
+        if bad > limit * read:
             raise DataError(
                 f"{bad:,} of the {read:,} rows of {data.name} are bad, and `checks.max_bad_rows` allows {limit:.2%}: "
                 f"{reasons}. Correct them, or raise the limit.",
@@ -135,7 +142,8 @@ class Applier:
 
     def _inputs(self, data: Dataset, wanted: Sequence[str]) -> tuple[list[str], list[int]]:
         """What has to be prepared, and which history keys are then looked up."""
-        inputs, looked_up = list[str | None](wanted), []
+        inputs: list[str | None] = list(wanted)
+        looked_up = []
         for number, key in enumerate(self.model.preparation.history.keys):
             counts = history_columns(key)
             if set(counts) & set(wanted) and not all(map(data.fields.has, counts)):

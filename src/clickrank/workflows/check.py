@@ -92,14 +92,12 @@ def _checks(job: Job, intake: Intake, current: Run | None) -> list[Check]:
     def copy_shares_on(wanted: Sequence[int]) -> dict[int, float]:
         return copy_shares(intake.engine, _pieces_on(intake, wanted), intake.reader, features)
 
-    return [
-        *checks,
-        *volume_checks(days, copy_shares_on),
-        *daily.null_checks(days),
-        daily.range_check(days),
-        daily.click_rate_check(days, stops=current is not None),
-        *(_drift_checks(intake, current.model, features, int(days.numbers[-1])) if current else []),
-    ]
+    checks += volume_checks(days, copy_shares_on)
+    checks += daily.null_checks(days)
+    checks += [daily.range_check(days), daily.click_rate_check(days, stops=current is not None)]
+    if current:
+        checks += _drift_checks(intake, current.model, features, int(days.numbers[-1]))
+    return checks
 
 
 def _days(intake: Intake, current: Run | None) -> Days | None:
@@ -111,13 +109,15 @@ def _days(intake: Intake, current: Run | None) -> Days | None:
     if first > last:
         return None
     # The log's own first day may be cut short, as may one that a boundary runs through.
-    is_first_cut, is_last_cut = before == first or first == min(timeline.days), after == last
+    is_first_cut = before == first or first == min(timeline.days)
+    is_last_cut = after == last
     whole_days = range(first + is_first_cut, last + 1 - is_last_cut)
     return Days.of(intake.profile.daily, current.daily() if current else None, range(first, last + 1), whole_days)
 
 
 def _drift_checks(intake: Intake, current: Model, features: list[str], last_day: int) -> list[Check]:
-    timeline, end, trained_until = intake.windows.timeline, intake.windows.end, current.training.end
+    timeline, end = intake.windows.timeline, intake.windows.end
+    trained_until = current.training.end
     if timeline is None or end is None or trained_until is None or trained_until >= end:
         return []
     first_new_day = int(local_days(np.array([trained_until]), timeline.timezone)[0])
@@ -136,9 +136,11 @@ def _pieces_on(intake: Intake, days: Sequence[int]) -> list[Piece]:
 def _empty_windows(job: Job, intake: Intake) -> list[Failure]:
     """The first, as the others are likely to have the same cause."""
     sizes = [True, job.config.split.size("validation"), job.config.split.size("test")]
-    empty = [part for part, size in zip(INSIDE, sizes, strict=True) if size and not intake.profile.weight[part]]
-    errors = [intake.windows.refuse_empty(part, intake.opened.name) for part in empty[:1]]
-    return [Failure(error.code, str(error), stops=True) for error in errors]
+    for part, size in zip(INSIDE, sizes, strict=True):
+        if size and not intake.profile.weight[part]:
+            error = intake.windows.refuse_empty(part, intake.opened.name)
+            return [Failure(error.code, str(error), stops=True)]
+    return []
 
 
 def _conclude(job: Job, intake: Intake, failures: list[Failure]) -> None:
@@ -146,10 +148,8 @@ def _conclude(job: Job, intake: Intake, failures: list[Failure]) -> None:
     stopping = [failure for failure in failures if failure.stops]
     stopped_by = {failure.code for failure in stopping}
     if profile.quarantined and "bad_rows" not in stopped_by:
-        job.note(
-            "quarantined",
-            f"{profile.quarantined:,} bad rows were set aside: {describe_bad_rows(add_up(profile.bad.values()))}.",
-        )
+        reasons = describe_bad_rows(add_up(profile.bad.values()))
+        job.note("quarantined", f"{profile.quarantined:,} bad rows were set aside: {reasons}.")
     for failure in failures:
         if stopped_by.isdisjoint(_MILDER_FORMS.get(failure.code, ())):
             job.note(failure.code, failure.message)

@@ -27,12 +27,9 @@ _COMMA_IN_STRING = re.compile(r"""(['"]), ?\1""")
 def feature_inputs(features: Sequence[Feature], history: HistoryPlan) -> list[str]:
     """The columns to prepare. History is looked up afterwards, by its keys."""
     plain = [feature for feature in features if not (feature.numbers and isinstance(feature.numbers.source, History))]
-    return unique(
-        [
-            *(name for feature in plain for name in feature.columns),
-            *(name for key in history.keys for name in key),
-        ]
-    )
+    columns = [name for feature in plain for name in feature.columns]
+    keys = [name for key in history.keys for name in key]
+    return unique([*columns, *keys])
 
 
 def label_inputs(log: Log) -> list[str]:
@@ -43,7 +40,8 @@ def column_hints(log: Log, features: Sequence[Feature], wanted: Sequence[str]) -
     expressions = [*log.label, *log.derive.values()]
     in_expressions = [name for sql in expressions for name in names_in(sql)]
     taken_apart = [name for sql in expressions if _COMMA_IN_STRING.search(sql) for name in names_in(sql)]
-    numbers, keys = Names([*_numbers(features), *in_expressions]), key_columns(log, features)
+    numbers = Names([*_numbers(features), *in_expressions])
+    keys = key_columns(log, features)
     return ColumnHints.of(
         expected=unique([*wanted, *log.label, log.time, *keys, *in_expressions, *(join.time for join in log.join)]),
         verbatim=[*_columns_of(features, Multi | Words), *_vectors(features), *taken_apart],
@@ -59,16 +57,15 @@ def key_columns(log: Log, features: Sequence[Feature]) -> list[str]:
 
 def reader_for(features: Sequence[Feature], prepared: Prepared, classes: tuple[str, ...] | None = None) -> Reader:
     log = prepared.preparation.log
-    weight, impressions, propensity = (log.weight, log.impressions, log.propensity) if prepared.labels else (None,) * 3
     return Reader(
-        prepared.time,
-        prepared.labels,
-        classes,
-        weight,
-        impressions,
-        propensity,
-        tuple(_numbers(features)),
-        _vectors(features),
+        time=prepared.time,
+        labels=prepared.labels,
+        classes=classes,
+        weight=log.weight if prepared.labels else None,
+        impressions=log.impressions if prepared.labels else None,
+        propensity=log.propensity if prepared.labels else None,
+        numbers=tuple(_numbers(features)),
+        vectors=_vectors(features),
     )
 
 
@@ -78,8 +75,7 @@ def vector_length(data: Dataset, name: str) -> int:
     length = int(np.bincount(lengths, lengths > 0).argmax())
     if not 0 < length <= MAX_VECTOR_LENGTH:
         raise DataError(
-            f"The vectors in {name!r} have {length:,} elements. They must have 1 to {MAX_VECTOR_LENGTH:,}.",
-            "limit",
+            f"The vectors in {name!r} have {length:,} elements. They must have 1 to {MAX_VECTOR_LENGTH:,}.", "limit"
         )
     return length
 

@@ -45,7 +45,8 @@ def compare(job: Job, rows: int, as_of: str | None, run: str | None, label: str 
     intake, _ = with_history(job, checked_log(job, find_inputs(job, as_of), None, None, summary))
     began = time.perf_counter()
     learned = learn(job, intake, None, None)
-    seconds, scorer, output = time.perf_counter() - began, learned.model.scorer, learned.model.output(label)
+    seconds = time.perf_counter() - began
+    scorer, output = learned.model.scorer, learned.model.output(label)
 
     with job.clock.stage("prepare", "Sampling the rows"):
         parts, logits = _sampled(intake, scorer, output, rows)
@@ -70,8 +71,9 @@ def _as_it_was(config: Config, run: Run) -> tuple[Config, str | None]:
     """With the --as-of that gives its split. The log's section is today's, since a stored one has lost its secrets."""
     then = {name: run.manifest["config"][name] for name in ("split", "features", "model", "decision")}
     end = run.manifest.get("split", {}).get("end")
-    as_of = end and (datetime.fromisoformat(end) + spans.length(config.log.label_delay)).isoformat()
-    return config.model_copy(update={name: type(getattr(config, name))(**own) for name, own in then.items()}), as_of
+    as_of = (datetime.fromisoformat(end) + spans.length(config.log.label_delay)).isoformat() if end else None
+    sections = {name: type(getattr(config, name))(**settings) for name, settings in then.items()}
+    return config.model_copy(update=sections), as_of
 
 
 def _sampled(intake: Intake, scorer: Scorer, output: int, most: int) -> tuple[Parts, Array]:
@@ -84,12 +86,18 @@ def _sampled(intake: Intake, scorer: Scorer, output: int, most: int) -> tuple[Pa
         logits, clicks = yes_or_no(scorer, scorer.calibrated(sample.logits), sample.labels)
         return Labelled(sample.table, clicks[output], sample.weights / sample.weights.mean()), logits[output]
 
-    (train, _), (test, logits) = sample_of(Part.TRAIN), sample_of(Part.TEST)
+    train, _ = sample_of(Part.TRAIN)
+    test, logits = sample_of(Part.TEST)
     if intake.profile.good[Part.VALIDATION]:
         parts = Parts(train, sample_of(Part.VALIDATION)[0], test)
     else:
         is_held_out = uniform(np.arange(len(train)) + 2**61) < _STAND_IN_VALIDATION
         parts = Parts(train.where(~is_held_out), train.where(is_held_out), test)
+    _refuse_one_class(parts)
+    return parts, logits
+
+
+def _refuse_one_class(parts: Parts) -> None:
     for name, own in parts._asdict().items():
         if len(np.unique(own.as_trials()[1])) < 2:
             raise DataError(
@@ -97,7 +105,6 @@ def _sampled(intake: Intake, scorer: Scorer, output: int, most: int) -> tuple[Pa
                 f"Raise --rows, or lengthen `split.{name}`.",
                 "one_class",
             )
-    return parts, logits
 
 
 def _fit_each(job: Job, like: Scorer, parts: Parts) -> list[Entry]:

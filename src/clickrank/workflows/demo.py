@@ -11,20 +11,24 @@ from clickrank.workflows.job import Job
 from clickrank.workflows.rank_catalogue import rank_catalogue
 from clickrank.workflows.train import run_training
 
-_SHOWN_USERS, _LIST_LENGTH = 3, 5
+_SHOWN_USERS = 3
+_LIST_LENGTH = 5
 
 
 def train_and_rank(job: Job, config_file: str) -> dict[str, Any]:
-    home, summary = Path(config_file).parent, run_training(job)
+    home = Path(config_file).parent
+    summary = run_training(job)
     ranked = rank_catalogue(
         job, str(home / USERS), str(home / FILMS), str(home / "ranked"), str(home / WATCHED), _LIST_LENGTH
     )
-    films = {str(film["film"]): film for film in csv.read_csv(home / FILMS).to_pylist()}
-    lists: dict[str, list[dict[str, Any]]] = {}
-    for row in (
-        pq.read_table(ranked["path"])
-        .sort_by([("user", "ascending"), ("rank", "ascending")])[: _SHOWN_USERS * _LIST_LENGTH]
-        .to_pylist()
-    ):
-        lists.setdefault(row["user"], []).append(films[row["film"]] | {"probability": row["probability"]})
+    lists = _first_lists(ranked["path"], home / FILMS)
     return summary | {"config": config_file, "ranked": ranked["path"], "lists": lists} | job.summary()
+
+
+def _first_lists(ranked: str, catalogue: Path) -> dict[str, list[dict[str, Any]]]:
+    films = {str(film["film"]): film for film in csv.read_csv(catalogue).to_pylist()}
+    rows = pq.read_table(ranked).sort_by([("user", "ascending"), ("rank", "ascending")])
+    lists: dict[str, list[dict[str, Any]]] = {}
+    for row in rows[: _SHOWN_USERS * _LIST_LENGTH].to_pylist():
+        lists.setdefault(row["user"], []).append(films[row["film"]] | {"probability": row["probability"]})
+    return lists

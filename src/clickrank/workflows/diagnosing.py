@@ -49,5 +49,6 @@ def _of_held_out_rows(config: Config, intake: Intake, learned: Learned, test: Ev
     if validation:
         names = [one["feature"] for one in importances(first.scorer, first.terms, 0)]
         of_first_output += missed_terms(validation.scorer, validation.sample, names, intake.profile.weight[Part.TRAIN])
+    prefix = f"For {outputs[0]!r}: " if len(outputs) > 1 else ""
     for finding in of_first_output:
-        yield Finding(finding.code, f"For {outputs[0]!r}: " * (len(outputs) > 1) + finding.message)
+        yield Finding(finding.code, prefix + finding.message)

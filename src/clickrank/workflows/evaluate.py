@@ -5,9 +5,10 @@ from typing import Any
 
 from clickrank.errors import DataError
 from clickrank.evaluation import pointwise
-from clickrank.log.dataset import scan
+from clickrank.log.dataset import Dataset, scan
 from clickrank.log.names import unique
 from clickrank.log.splits import Part
+from clickrank.model.model import Model
 from clickrank.ranking.scoring import GoodRows
 from clickrank.store.runs import Store
 from clickrank.workflows.applying import Applier
@@ -19,38 +20,24 @@ _ROLES = ("user", "item", "request", "propensity")
 
 def evaluate(job: Job, input: str, run: str | None = None, as_of: str | None = None) -> dict[str, Any]:
     stored = Store(job.config.output).run(run)
-    model, log = stored.model, stored.model.preparation.log
+    model = stored.model
     with job.clock.stage("prepare", "Reading the input"):
         applier = Applier(job, model, as_of)
         data = applier.fixed(applier.open(input), top_slot=False)
-        # The metrics that need a column which these rows lack are left out.
-        absent = {
-            role: None
-            for role in (*_ROLES, "weight")
-            if getattr(log, role) and not applier.can_make(data, getattr(log, role))
-        }
-        log = log.model_copy(update=absent | ({"propensity": None} if "item" in absent else {}))
-        model = replace(
-            model,
-            preparation=replace(model.preparation, log=log),
-            exposure=model.exposure if log.item else None,
-        )
-        applier = Applier(job, model, as_of)
-        ready = applier.prepare(
-            data,
-            unique([*model.columns, *(getattr(log, role) for role in _ROLES), log.weight, log.impressions]),
-            labelled=True,
-        )
+        model = _without_absent_roles(applier, data)
+        applier, log = Applier(job, model, as_of), model.preparation.log
+        roles = [getattr(log, role) for role in _ROLES]
+        ready = applier.prepare(data, unique([*model.columns, *roles, log.weight, log.impressions]), labelled=True)
     with job.clock.stage("evaluate", "Evaluating"):
-        engine, pieces, good = ready.engine, ready.data.pieces, GoodRows(ready.reader, None)
+        engine, pieces = ready.engine, ready.data.pieces
+        good = GoodRows(ready.reader, None)
         sums = scan(engine, pieces, lambda piece: good.read(piece, [])[1])
         evaluation = pointwise.evaluate(engine, pieces, model.scorer, pointwise.Request(ready.reader, [Part.TRAIN]))
         summary = applier.account(ready, evaluation.sums | sums)
         if not summary["rows"]["scored"]:
             raise DataError(f"{data.name} has no rows to evaluate.", "empty")
-        metrics = metrics_of(job, evaluation, "input") | ranking_metrics(
-            job, engine, pieces, ready.reader, [Part.TRAIN], model
-        )
+        metrics = metrics_of(job, evaluation, "input")
+        metrics |= ranking_metrics(job, engine, pieces, ready.reader, [Part.TRAIN], model)
     return {
         "status": "evaluated",
         "run": stored.id,
@@ -59,3 +46,15 @@ def evaluate(job: Job, input: str, run: str | None = None, as_of: str | None = N
         "metrics": metrics,
         **job.summary(),
     }
+
+
+def _without_absent_roles(applier: Applier, data: Dataset) -> Model:
+    """So that the metrics that need a column which these rows lack are left out."""
+    model, log = applier.model, applier.log
+    columns = {role: getattr(log, role) for role in (*_ROLES, "weight")}
+    absent = {role: None for role, name in columns.items() if name and not applier.can_make(data, name)}
+    if "item" in absent:
+        absent["propensity"] = None
+    log = log.model_copy(update=absent)
+    exposure = model.exposure if log.item else None
+    return replace(model, preparation=replace(model.preparation, log=log), exposure=exposure)

@@ -18,19 +18,18 @@ _STRONGEST = 20
 def details_of(learned: Learned, test: Evaluation | None, current: Run | None) -> dict[str, Any]:
     """Of a model with several outputs, they show the first."""
     model, first, final = learned.model, learned.first, learned.final
-    details = {
+    convergence = {"train": first.fits[0].trace}
+    if final is not first:
+        convergence["refit"] = final.fits[0].trace
+    details: dict[str, Any] = {
         "path": first.paths[0],
-        "convergence": {"train": first.fits[0].trace} | ({"refit": final.fits[0].trace} if final is not first else {}),
+        "convergence": convergence,
         "train_loss": train_loss(final),
         "odds_ratios": odds_ratios(model.scorer, model.terms, model.std_errors, 0, _STRONGEST),
         "importance": importances(model.scorer, model.terms, 0),
-        "current": current
-        and {"run": current.id, "importance": importances(current.model.scorer, current.model.terms, 0)},
+        "current": _importance_in(current) if current else None,
     }
-    for name, evaluation, terms in (
-        ("validation", learned.validation, first.terms),
-        ("test", test, final.terms),
-    ):
+    for name, evaluation, terms in (("validation", learned.validation, first.terms), ("test", test, final.terms)):
         if evaluation:
             details[name] = {
                 "curves": evaluation.scores().curves(),
@@ -39,6 +38,10 @@ def details_of(learned: Learned, test: Evaluation | None, current: Run | None) -
                 "unseen": evaluation.unseen,
             }
     return details
+
+
+def _importance_in(run: Run) -> dict[str, Any]:
+    return {"run": run.id, "importance": importances(run.model.scorer, run.model.terms, 0)}
 
 
 def train_loss(fitted: Fitted) -> float:
@@ -52,14 +55,10 @@ def slices_of(evaluation: Evaluation, terms: pa.Table) -> list[dict[str, Any]]:
             feature, values = key, ["new", "known"]
         else:
             feature = evaluation.scorer.encoder.features[key].name
-            values = [
-                "(unseen)",
-                *terms["value"].filter(pc.equal(terms["feature"], key)).fill_null("(null)").to_pylist(),
-            ]
-        slices += [
-            {"feature": feature, "value": value, "identity": isinstance(key, str)}
-            | dict(zip(SLICE_SUMS, own.tolist(), strict=True))
-            for value, own in zip(values, sums.T, strict=True)
-            if own[0]
-        ]
+            known = terms["value"].filter(pc.equal(terms["feature"], key))
+            values = ["(unseen)", *known.fill_null("(null)").to_pylist()]
+        for value, own in zip(values, sums.T, strict=True):
+            if own[0]:
+                amounts = dict(zip(SLICE_SUMS, own.tolist(), strict=True))
+                slices.append({"feature": feature, "value": value, "identity": isinstance(key, str), **amounts})
     return slices

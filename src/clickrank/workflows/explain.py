@@ -4,11 +4,10 @@ from collections.abc import Sequence
 from itertools import accumulate
 from typing import Any
 
-from clickrank.log.dataset import scan
-from clickrank.log.originals import with_columns, write_part
-from clickrank.log.pieces import Piece
+from clickrank.log.reader import Rows
 from clickrank.model.explanation import importances, logit_shares, odds_ratios
-from clickrank.ranking.scoring import GoodRows
+from clickrank.model.scorer import Scorer
+from clickrank.ranking.scoring import GoodRows, Scored
 from clickrank.storage import Location
 from clickrank.store.runs import Store
 from clickrank.workflows.applying import Applier
@@ -49,22 +48,17 @@ def explain(
 
 
 def _write_shares(applier: Applier, input: str, output: str, keep: Sequence[str], number: int) -> dict[str, Any]:
+    def share_columns(scorer: Scorer, scored: Scored) -> dict[str, Any]:
+        shares = logit_shares(scorer, scored.rows.table, number)
+        return {"logit": scored.logits[number]} | {f"share_{name}": share for name, share in shares.items()}
+
     with writing(applier, input, output, keep) as task:
-        scoring, folder = task.scoring, task.folder
-
-        def write(piece: Piece) -> dict[str, Any]:
-            scored = scoring.score(piece)
-            shares = logit_shares(scoring.scorer.value, scored.rows.table, number)
-            columns = {"logit": scored.logits[number]} | {f"share_{name}": share for name, share in shares.items()}
-            write_part(folder, piece.number, with_columns(scoring.kept_columns(piece, scored.rows), columns))
-            return scored.sums
-
-        sums = scan(task.ready.engine, task.ready.data.pieces, write)
+        sums = task.write_rows(share_columns)
         return applier.account(task.ready, sums) | {"path": str(Location.of(output))}
 
 
 def _first_shares(applier: Applier, input: str, number: int) -> list[dict[str, Any]]:
-    scorer, data = applier.model.scorer, applier.open(input)
+    data = applier.open(input)
     if data.rows > MAX_PRINTED_ROWS:
         applier.job.note(
             "first_rows",
@@ -73,22 +67,28 @@ def _first_shares(applier: Applier, input: str, number: int) -> list[dict[str, A
         )
     first_rows = accumulate((piece.rows for piece in data.pieces), initial=0)
     pieces = [piece for piece, first in zip(data.pieces, first_rows, strict=False) if first < MAX_PRINTED_ROWS]
-    ready = applier.prepare(applier.fixed(data.with_pieces(pieces), False), applier.model.columns)
-    explained, first_row = list[dict[str, Any]](), 0
+    ready = applier.prepare(applier.fixed(data.with_pieces(pieces), top_slot=False), applier.model.columns)
+    explained: list[dict[str, Any]] = []
+    first_row = 0
     for piece in ready.data.pieces:
         rows, sums = GoodRows(ready.reader, None).read(piece, applier.model.columns)
         applier.account(ready, sums)
         rows = rows.where(rows.positions + first_row < MAX_PRINTED_ROWS)
-        logits, shares = scorer.logits(rows.table), logit_shares(scorer, rows.table, number)
-        probabilities = scorer.probabilities(logits)[number]
-        explained += [
-            {
-                "row": int(first_row + position),
-                "logit": float(logits[number, at]),
-                "probability": float(probabilities[at]),
-                "shares": {name: float(share[at]) for name, share in shares.items()},
-            }
-            for at, position in enumerate(rows.positions)
-        ]
+        explained += _explanations(applier.model.scorer, rows, number, first_row)
         first_row += piece.rows
     return explained
+
+
+def _explanations(scorer: Scorer, rows: Rows, number: int, first_row: int) -> list[dict[str, Any]]:
+    logits = scorer.logits(rows.table)
+    shares = logit_shares(scorer, rows.table, number)
+    probabilities = scorer.probabilities(logits)[number]
+    return [
+        {
+            "row": int(first_row + position),
+            "logit": float(logits[number, at]),
+            "probability": float(probabilities[at]),
+            "shares": {name: float(share[at]) for name, share in shares.items()},
+        }
+        for at, position in enumerate(rows.positions)
+    ]

@@ -27,7 +27,8 @@ def learn_exposure(
         candidates = [name for name in first.scorer.encoder.columns if name not in (log.user, log.position)]
         columns = _item_columns(intake, log.item, candidates)
         counts = _count(intake, [Part.TRAIN], columns)
-        weight, window = None if given == "auto" else float(given), None
+        weight = None if given == "auto" else float(given)
+        window = None
         if validation and log.user and first.scorer.kind != "multinomial":
             ranker = Ranker.of(first.scorer, first.terms, 0, columns)
             weight, window = choose_exposure(ranker, counts, validation.sample, log.user, weight)

@@ -29,6 +29,8 @@ from clickrank.training.uncertainty import standard_errors
 from clickrank.workflows.intake import Intake
 from clickrank.workflows.job import Job
 
+_NOTABLE_SCRATCH_BYTES = 2**28
+
 
 @dataclass(frozen=True)
 class Seed:
@@ -79,7 +81,8 @@ def fit_parts(
 ) -> Fitted:
     """Without `strengths`, they are chosen on the validation rows. Only a final fit is taken to full tolerance."""
     settings, profile = job.config.model, intake.profile
-    rates, outputs = profile.rates(parts), profile.classes or tuple(job.config.log.label)
+    rates = profile.rates(parts)
+    outputs = profile.classes or tuple(job.config.log.label)
     losses: list[Loss] = [Softmax()] if profile.classes else [Logistic(label) for label in range(len(outputs))]
     fits, paths, errors, sweeps = [], [], [], 0
     with ExitStack() as stack:
@@ -118,7 +121,8 @@ def fit_parts(
 
 def layout_of(encoder: Encoder, terms: pa.Table) -> Layout:
     counts = np.zeros(encoder.width, np.int64)
-    counts[0], counts[encoder.term_slots()] = encoder.rows, terms["count"].to_numpy()
+    counts[0] = encoder.rows
+    counts[encoder.term_slots()] = terms["count"].to_numpy()
     one_hots = [
         slice(encoder.starts[number] + 1, encoder.starts[number + 1])
         for number, feature in enumerate(encoder.features)
@@ -138,20 +142,17 @@ def _fit_encoder(job: Job, intake: Intake, parts: Sequence[Part], click_rate: fl
     limits = Limits(features.bins, features.min_count, features.max_features)
     pieces, rows = pieces_of(intake.profile.pieces, parts)
     with intake.engine.deal(pieces, rows) as partitions:
-        return fit_encoder(
-            [*map(with_prior, intake.plan)],
-            limits,
-            partitions,
-            partial(intake.reader.tables, parts),
-            sum(rows),
-        )
+        plan = [with_prior(feature) for feature in intake.plan]
+        return fit_encoder(plan, limits, partitions, partial(intake.reader.tables, parts), sum(rows))
 
 
 def _check_room(job: Job, intake: Intake, encoder: Encoder, layout: Layout, outputs: int) -> None:
-    on_spark = intake.engine.name == "spark"
     resources.refuse_oversized_model(encoder.width, outputs, resources.memory_limit(), intake.engine.result_limit)
     needed = resources.scratch_bytes(encoder, layout, encoder.rows)
-    if on_spark and needed > 2**28 and needed > (room := resources.scratch_room(intake.engine)):
+    if intake.engine.name != "spark" or needed <= _NOTABLE_SCRATCH_BYTES:
+        return
+    room = resources.scratch_room(intake.engine)
+    if needed > room:
         job.note(
             "scratch",
             f"The encoded rows take about {needed / 2**30:.1f} GB, and the executors have {room / 2**30:.1f} GB of "
@@ -169,8 +170,8 @@ def _warm_starts(job: Job, seed: Seed | None, encoder: Encoder, outputs: tuple[s
 
 def _started(job: Job, task: _Task, data: Encoded, layout: Layout) -> tuple[Fitter, Start]:
     """From a checkpoint, else an earlier model, else the constant one. Gradient descent starts at zero."""
-    settings, resumed = job.config.model, None
-    save = None
+    settings = job.config.model
+    save, resumed = None, None
     if task.checkpoint:
         checkpoint = Checkpoint(task.checkpoint, spans.length(job.config.runs.checkpoint_every))
         save, resumed = checkpoint.save, checkpoint.load(task.constant.shape)
@@ -192,6 +193,9 @@ def _solve(
     if task.strength:
         return fitter.fit(task.strength, None if is_final else fitter.rough_tolerance), []
     assert validation
-    selection, l2 = Selection(fitter, int(fitter.layout.counts[0]), validation), fitter.settings.l2
+    selection = Selection(fitter, int(fitter.layout.counts[0]), validation)
+    l2 = fitter.settings.l2
     fit = selection.among(l2) if isinstance(l2, list) else selection.auto(task.constant, start.l2)
-    return fitter.polish(fit) if is_final else fit, selection.path
+    if is_final:
+        fit = fitter.polish(fit)
+    return fit, selection.path

@@ -33,7 +33,8 @@ class _View:
 
 def sum_history(job: Job, pieces: list[Piece], view: HistoryView) -> Location:
     """A folder with the sums of each key."""
-    folder, session = job.folder("history"), sql_session(job.spark, "UTC")
+    folder = job.folder("history")
+    session = sql_session(job.spark, "UTC")
     for key in range(len(view.plan.keys)):
         sums = period_sums(frame_of(session, pieces, _View(SUMS, partial(view.sums, key=key))))
         for part, footer in enumerate(copy_to_parquet(sums, job.folder("sums"))):
@@ -43,7 +44,9 @@ def sum_history(job: Job, pieces: list[Piece], view: HistoryView) -> Location:
 
 def add_history(job: Job, pieces: list[Piece], view: HistoryView, sums: Location, keys: Sequence[int]) -> list[Piece]:
     """`keys` are the numbers of those to look up."""
-    session, plan, folder = sql_session(job.spark, "UTC"), view.plan, job.folder("columns")
+    session = sql_session(job.spark, "UTC")
+    folder = job.folder("columns")
+    plan = view.plan
     names = [name for key in keys for name in history_columns(plan.keys[key])]
     by_number = {piece.number: piece for piece in pieces}
 

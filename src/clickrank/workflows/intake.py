@@ -5,6 +5,7 @@ from datetime import datetime
 from typing import Any
 
 from clickrank import spans
+from clickrank.config.schema import Features
 from clickrank.engine import Engine
 from clickrank.errors import ConfigError, DataError
 from clickrank.features.feature import Feature
@@ -22,13 +23,7 @@ from clickrank.log.splits import INSIDE, Part
 from clickrank.log.timeline import Timeline
 from clickrank.model.preparation import Preparation
 from clickrank.storage import Location
-from clickrank.workflows.columns import (
-    column_hints,
-    feature_inputs,
-    label_inputs,
-    reader_for,
-    vector_length,
-)
+from clickrank.workflows.columns import column_hints, feature_inputs, label_inputs, reader_for, vector_length
 from clickrank.workflows.history import add_history, sum_history
 from clickrank.workflows.job import Job
 from clickrank.workflows.opening import Input, find_input, open_input
@@ -64,20 +59,17 @@ class Intake:
         rows = {part.name.lower(): int(profile.good[part]) for part in INSIDE}
         outside = self.opened.rows - sum(rows.values()) - profile.quarantined
         return {
-            "rows": {
-                "read": self.opened.rows,
-                **rows,
-                "outside": outside,
-                "quarantined": profile.quarantined,
-            },
+            "rows": {"read": self.opened.rows, **rows, "outside": outside, "quarantined": profile.quarantined},
             "split": self.windows.described(),
             "unmatched": self.prepared.unmatched,
         }
 
 
 def parse_as_of(text: str | datetime | None, timezone: str) -> datetime | None:
+    if text is None:
+        return None
     try:
-        return None if text is None else spans.instant(text if isinstance(text, str) else text.isoformat(), timezone)
+        return spans.instant(text if isinstance(text, str) else text.isoformat(), timezone)
     except ValueError as error:
         raise ConfigError(f"--as-of: {error}.", "usage") from None
 
@@ -94,11 +86,7 @@ def find_inputs(job: Job, as_of: str | datetime | None) -> Inputs:
 def take_in(job: Job, inputs: Inputs, quarantine: Location | None, also: list[str]) -> Intake:
     """`also` names columns to prepare beside the model's, if there are such."""
     config, log = job.config, job.config.log
-    history = HistoryPlan(
-        tuple(map(tuple, config.features.history)),
-        config.features.history_window,
-        config.features.history_lag,
-    )
+    history = _history_plan(config.features)
     plan = plan_features(config.features, log.position, {})
     features = feature_inputs(plan, history)
     with job.clock.stage("prepare", f"Reading {inputs.log.name}"):
@@ -110,39 +98,21 @@ def take_in(job: Job, inputs: Inputs, quarantine: Location | None, also: list[st
         preparer = Preparer(job, Preparation(log, history), hints, inputs.sides)
         wanted = unique([*wanted, *(name for name in also if preparer.can_make(opened, name))])
         prepared = preparer.prepare(opened.with_pieces(inputs.period.pieces(opened.pieces)), wanted, labelled=True)
-        data, engine = prepared.data, job.engine(prepared.data.rows)
-        plan = plan_features(
-            config.features,
-            log.position,
-            {name: vector_length(data, name) for name in config.features.vector},
-        )
-        windows = windows_of(config, Timeline.of(engine, data, prepared.time) if prepared.time else None, inputs.as_of)
+        data = prepared.data
+        engine = job.engine(data.rows)
+        lengths = {name: vector_length(data, name) for name in config.features.vector}
+        plan = plan_features(config.features, log.position, lengths)
+        timeline = Timeline.of(engine, data, prepared.time) if prepared.time else None
+        windows = windows_of(config, timeline, inputs.as_of)
     with job.clock.stage("check", "Checking the rows"):
-        reader = replace(
-            reader_for(plan, prepared, () if config.model.kind == "multinomial" else None),
-            split=windows.split,
-        )
-        start, *_, end = windows.period.starts
-        pieces = [
-            piece for piece in data.pieces if not windows.timeline or windows.timeline.overlaps(piece, start, end)
-        ]
-        if not pieces:
-            raise windows.refuse_empty(Part.TRAIN, opened.name)
+        classes = () if config.model.kind == "multinomial" else None
+        reader = replace(reader_for(plan, prepared, classes), split=windows.split)
+        pieces = _within(windows, data.pieces, opened.name)
         if log.request and log.item:
             pieces = _without_straddlers(job, engine, pieces, reader, [log.request, log.item])
         keep = Quarantine(quarantine, Originals(dict(opened.columns))) if quarantine else None
-        profile = profile_log(engine, pieces, reader, features, log.position, keep)
-        if profile.classes is not None:
-            reader = replace(reader, classes=profile.classes)
-            if profile.clicks.sum() < profile.weight.sum() * (1 - 1e-12):  # Some rows have a class that training lacks.
-                profile = profile_log(engine, pieces, reader, features, log.position, keep)
-    if log.position and profile.good[Part.TRAIN] and profile.top_position is None:
-        raise DataError(
-            f"`log.position` must number the slots, the top one lowest, and {log.position!r} holds no numbers. "
-            "Make them in `log.derive`.",
-            "type",
-        )
-    prepared = replace(prepared, preparation=replace(prepared.preparation, top_position=profile.top_position))
+        profile, reader = _profiled(engine, pieces, reader, features, log.position, keep)
+    prepared = _with_top_position(prepared, profile, log.position)
     return Intake(engine, opened, prepared, windows, plan, wanted, reader, profile, data.pieces)
 
 
@@ -157,6 +127,45 @@ def with_history(job: Job, intake: Intake) -> tuple[Intake, Location | None]:
         sums = sum_history(job, [profiled.get(piece.number, piece) for piece in intake.history_pieces], view)
         pieces = add_history(job, intake.profile.pieces, view, sums, range(len(plan.keys)))
     return replace(intake, profile=replace(intake.profile, pieces=pieces)), sums
+
+
+def _history_plan(features: Features) -> HistoryPlan:
+    return HistoryPlan(tuple(map(tuple, features.history)), features.history_window, features.history_lag)
+
+
+def _within(windows: Windows, pieces: list[Piece], log: str) -> list[Piece]:
+    start, *_, end = windows.period.starts
+    inside = [piece for piece in pieces if not windows.timeline or windows.timeline.overlaps(piece, start, end)]
+    if not inside:
+        raise windows.refuse_empty(Part.TRAIN, log)
+    return inside
+
+
+def _profiled(
+    engine: Engine,
+    pieces: list[Piece],
+    reader: Reader,
+    features: list[str],
+    position: str | None,
+    keep: Quarantine | None,
+) -> tuple[Profile, Reader]:
+    """Also gives the reader, which by then knows the classes."""
+    profile = profile_log(engine, pieces, reader, features, position, keep)
+    if profile.classes is not None:
+        reader = replace(reader, classes=profile.classes)
+        if profile.clicks.sum() < profile.weight.sum() * (1 - 1e-12):  # Some rows have a class that training lacks.
+            profile = profile_log(engine, pieces, reader, features, position, keep)
+    return profile, reader
+
+
+def _with_top_position(prepared: Prepared, profile: Profile, position: str | None) -> Prepared:
+    if position and profile.good[Part.TRAIN] and profile.top_position is None:
+        raise DataError(
+            f"`log.position` must number the slots, the top one lowest, and {position!r} holds no numbers. "
+            "Make them in `log.derive`.",
+            "type",
+        )
+    return replace(prepared, preparation=replace(prepared.preparation, top_position=profile.top_position))
 
 
 def _without_straddlers(job: Job, engine: Engine, pieces: list[Piece], reader: Reader, key: list[str]) -> list[Piece]:

@@ -26,15 +26,16 @@ DRIVER_ROWS = 200_000
 
 class Job:
     def __init__(
-        self,
-        config: Config,
-        spark: SparkSession | None = None,
-        began: float | None = None,
-        verbose: bool = False,
+        self, config: Config, spark: SparkSession | None = None, began: float | None = None, verbose: bool = False
     ) -> None:
-        self.config, self.clock, self.findings = config, Stopwatch(began), list[Finding]()
+        self.config = config
+        self.clock = Stopwatch(began)
+        self.findings: list[Finding] = []
         self.while_spark_starts: Callable[[], object] | None = None
-        self._given, self._verbose, self._cleanup, self._folders = spark, verbose, ExitStack(), 0
+        self._given = spark
+        self._verbose = verbose
+        self._cleanup = ExitStack()
+        self._folders = 0
 
     def __enter__(self) -> Self:
         return self
@@ -88,8 +89,9 @@ class Job:
         home = Location.of(self.config.work) if self.config.work else Location.of(self.config.output) / "_work"
         sweep(home)
         own = home / own_name()
-        for folder in [home] if home.parent.exists() or not home.is_local else [home.parent, home]:
-            self._cleanup.callback(folder.delete_if_empty)
+        if not home.parent.exists() and home.is_local:
+            self._cleanup.callback(home.parent.delete_if_empty)
+        self._cleanup.callback(home.delete_if_empty)
         self._cleanup.callback(_delete_quietly, own)
         return own
 

@@ -93,7 +93,7 @@ def learn(job: Job, intake: Intake, current: Model | None, checkpoints: Location
         final.std_errors,
         exposure=learn_exposure(job, intake, first, validation, parts),
     )
-    return Learned(model, first, final, validation and validation.with_thresholds(thresholds))
+    return Learned(model, first, final, validation.with_thresholds(thresholds) if validation else None)
 
 
 def identities(job: Job) -> list[str]:
@@ -139,7 +139,6 @@ def _refuse_divergence(job: Job, fitted: Fitted) -> None:
     if any(fit.solution.stop == "diverged" for fit in fitted.fits):
         raise ConfigError(
             "Gradient descent diverged: its objective rose. Lower `model.learning_rate` from "
-            f"{job.config.model.learning_rate}, "
-            'move `raw` columns to `numeric`, or take `solver = "lbfgs"`.',
+            f'{job.config.model.learning_rate}, move `raw` columns to `numeric`, or take `solver = "lbfgs"`.',
             "diverged",
         )

@@ -60,11 +60,9 @@ def identity(job: Job, found: Input) -> list[dict[str, Any]] | None:
             files = find_files(frame.inputFiles(), "parquet")[0] if is_stored else None
         except (AnalysisException, DataError, OSError):
             return None
-    return (
-        [{"path": str(file.location), "size": file.size, "modified": file.modified} for file in files]
-        if files
-        else None
-    )
+    if not files:
+        return None
+    return [{"path": str(file.location), "size": file.size, "modified": file.modified} for file in files]
 
 
 def open_input(job: Job, found: Input, hints: ColumnHints, time: str | None = None, insist: bool = True) -> Dataset:
@@ -110,7 +108,8 @@ def _copied_by_spark(job: Job, found: Input) -> Dataset:
 
 
 def _format(source: Files) -> str:
-    return source.format or format_by_name((source.path or [""])[0].rpartition("/")[2]) or "parquet"
+    name = source.path[0].rpartition("/")[2] if source.path else ""
+    return source.format or format_by_name(name) or "parquet"
 
 
 def _frame(job: Job, found: Input) -> DataFrame:
@@ -124,9 +123,8 @@ def _frame(job: Job, found: Input) -> DataFrame:
         _refuse_damaged(found, error)
         said = str(getattr(error, "java_exception", error)).splitlines()[0]
         if found.unreachable and "PATH_NOT_FOUND" not in said:
-            raise ClickrankError(
-                redact(f"{found.unreachable} Spark cannot read it either: {said}"), "storage"
-            ) from None
+            message = f"{found.unreachable} Spark cannot read it either: {said}"
+            raise ClickrankError(redact(message), "storage") from None
         raise DataError(redact(f"Spark cannot read {found.name}: {said}"), "no_files") from None
 
 

@@ -29,7 +29,8 @@ class _GoodRows:
         return pa.schema(field for field in self.view.schema if field.name not in _OURS)
 
     def __call__(self, piece: Piece) -> pa.Table:
-        return self.view(piece).select(self.schema.names).take(self.reader.read(piece, [], INSIDE).positions)
+        table = self.view(piece).select(self.schema.names)
+        return table.take(self.reader.read(piece, [], INSIDE).positions)
 
 
 def prepared_frame(job: Job, intake: Intake) -> DataFrame:
@@ -38,14 +39,9 @@ def prepared_frame(job: Job, intake: Intake) -> DataFrame:
     added = pieces[0].read([name for name in intake.columns if not types.has(name)])
     types |= {field.name: cells.value_type(field.type) for field in added.schema if field.name}
     names = [name for name in types if not time or name != types.spelling(time.name)]
-    texts = [
-        name
-        for name in names
-        if name in intake.opened.untyped or (name in added.column_names and cells.is_text(types[name]))
-    ]
-    kinds = {
-        name: kind_of(sorts, lossless=name not in intake.reader.numbers)
-        for name, sorts in tally(intake.engine, pieces, texts).items()
-    }
+    added_texts = {name for name in names if name in added.column_names and cells.is_text(types[name])}
+    texts = [name for name in names if name in intake.opened.untyped or name in added_texts]
+    tallies = tally(intake.engine, pieces, texts)
+    kinds = {name: kind_of(sorts, lossless=name not in intake.reader.numbers) for name, sorts in tallies.items()}
     view = View(dict(types), job.config.log.timezone, {name: kinds.get(name, "native") for name in names}, time=time)
     return frame_of(job.spark, pieces, _GoodRows(view, intake.reader))

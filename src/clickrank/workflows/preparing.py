@@ -38,8 +38,12 @@ class Preparer:
         self, job: Job, preparation: Preparation, hints: ColumnHints, side_inputs: Sequence[Input] | None = None
     ) -> None:
         """`side_inputs` are given for training, which joins every side table; scoring joins only what it lacks."""
-        self._job, self._preparation, self._log, self._hints = job, preparation, preparation.log, hints
-        self._side_inputs, self._is_training = side_inputs, side_inputs is not None
+        self._job = job
+        self._preparation = preparation
+        self._log = preparation.log
+        self._hints = hints
+        self._side_inputs = side_inputs
+        self._is_training = side_inputs is not None
 
     def prepare(self, data: Dataset, wanted: Sequence[str], labelled: bool = False) -> Prepared:
         recipe, labels = self._recipe(data, wanted, labelled)
@@ -47,7 +51,8 @@ class Preparer:
             raise _no_such_columns(data, recipe)
         sources = {name: recipe.source(name) for name in [*wanted, *labels]}
         outputs = {name: source for name, source in sources.items() if source and source.table != LOG}
-        log, sides = self._log, self._sides if recipe.joins else []
+        log = self._log
+        sides = self._sides if recipe.joins else []
         time = own_time = None
         if log.time and log.time in outputs:
             time = TimeColumn(log.time, log.time_format, log.timezone)
@@ -58,12 +63,13 @@ class Preparer:
             tables = {LOG: Table(data, own_time), **dict(enumerate(sides))}
             computed = Query(self._job, recipe, outputs, tables, log.timezone, self._preparation.types).run()
         self._note_unmatched(computed.unmatched)
-        found = {"time_format": time and time.format, "join": [side.join for side in sides] or log.join}
+        found = {"time_format": time.format if time else None, "join": [side.join for side in sides] or log.join}
         preparation = replace(self._preparation, log=log.model_copy(update=found), types=computed.types)
         return Prepared(data.with_pieces(computed.pieces), time, labels, preparation, computed.unmatched)
 
     def can_make(self, data: Dataset, name: str) -> bool:
-        return not self._recipe(data, [name], labelled=False)[0].missing
+        recipe, _ = self._recipe(data, [name], labelled=False)
+        return not recipe.missing
 
     def _recipe(self, data: Dataset, wanted: Sequence[str], labelled: bool) -> tuple[Recipe, dict[str, str]]:
         """Also gives the labels. Rows that bring all that they need are scored without opening a side table."""
@@ -82,7 +88,8 @@ class Preparer:
     ) -> tuple[Recipe, dict[str, str]]:
         log = self._log
         fixed = [name for piece in data.pieces[:1] for name in piece.fixed]
-        own, offers = [*data.fields, *fixed], [_offer(side, log) for side in sides]
+        own = [*data.fields, *fixed]
+        offers = [_offer(side, log) for side in sides]
         expressions = {name: sql for name, sql in log.derive.items() if name not in fixed}
         columns = Names([*own, *expressions, *(name for offer in offers for name in offer.columns)])
         labels = {}
@@ -115,7 +122,8 @@ class Preparer:
         return [self._open_side(join, found) for join, found in zip(self._log.join, inputs, strict=True)]
 
     def _open_side(self, join: Join, found: Input) -> Table:
-        data, key = open_input(self._job, found, self._hints), unique([*join.on, join.time])
+        data = open_input(self._job, found, self._hints)
+        key = unique([*join.on, join.time])
         if lacking := next((name for name in key if not data.fields.has(name)), None):
             raise DataError(
                 f"{data.name} has no column {lacking!r} to join on. {suggestion(lacking, data.fields)}", "columns"
@@ -132,7 +140,7 @@ class Preparer:
                 "repeated_key",
             )
         time = self._time_column(data, join.time, join.time_format, "log.join.time_format") if join.time else None
-        return Table(data, time, join.model_copy(update={"time_format": time and time.format}))
+        return Table(data, time, join.model_copy(update={"time_format": time.format if time else None}))
 
     def _note_unmatched(self, shares: dict[str, float]) -> None:
         for table, share in shares.items():
@@ -148,7 +156,7 @@ def _offer(side: Table, log: Log) -> SideTable:
     assert side.join
     key = Names(unique([*side.join.on, side.join.time]))
     columns = [name for name in side.data.fields if not key.has(name)]
-    return SideTable(columns, unique([*side.join.on, side.join.time and log.time]))
+    return SideTable(columns, unique([*side.join.on, log.time if side.join.time else None]))
 
 
 def _no_such_columns(data: Dataset, recipe: Recipe) -> DataError:

@@ -26,12 +26,15 @@ class Draft:
     """A run in the making. It is built in the work folder, and appears among the runs only once it is whole."""
 
     def __init__(self, job: Job, store: Store, inputs: Inputs, replaces: str | None) -> None:
-        self._job, self._store, self._began = job, store, datetime.now(UTC)
-        self.id, self.folder = new_run_id(self._began), job.folder("run")
+        self._job = job
+        self._store = store
+        self._began = datetime.now(UTC)
+        self.id = new_run_id(self._began)
+        self.folder = job.folder("run")
         self.replaces = replaces
         self.summary: dict[str, Any] = {}
         self._files = [identity(job, found) for found in (inputs.log, *inputs.sides)]
-        self._as_of = inputs.as_of and inputs.as_of.isoformat()
+        self._as_of = inputs.as_of.isoformat() if inputs.as_of else None
         self._settings = redact_settings(job.config.model_dump(mode="json"))
         self.fingerprint = self._fingerprint()
 
@@ -94,7 +97,7 @@ class Draft:
         if not all(self._files):
             return None
         settings = {name: own for name, own in self._settings.items() if name not in _NO_BEARING}
-        suite = self._job.config.checks.suite and Location.of(self._job.config.checks.suite)
+        suite = Location.of(self._job.config.checks.suite) if self._job.config.checks.suite else None
         expectations = suite.read_bytes().hex() if suite and suite.info().is_file else None
         facts = [clickrank.__version__, settings, self._as_of, self._files, expectations]
         return hashlib.sha256(json.dumps(facts, sort_keys=True).encode()).hexdigest()[:32]

@@ -1,6 +1,6 @@
 """`score`, and the frame that it shares with the other commands that write rows."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -10,7 +10,8 @@ from clickrank.log.kinds import kind_of, tally
 from clickrank.log.names import Names, unique
 from clickrank.log.originals import Originals, Quarantine, with_columns, write_part
 from clickrank.log.pieces import Piece
-from clickrank.ranking.scoring import GoodRows, Scoring
+from clickrank.model.scorer import Scorer
+from clickrank.ranking.scoring import GoodRows, Scored, Scoring
 from clickrank.storage import Location
 from clickrank.store.outputs import QUARANTINE, refuse_foreign, replacing
 from clickrank.store.runs import Store
@@ -25,34 +26,28 @@ class Writing:
     scoring: Scoring
     folder: Location
 
+    def write_rows(self, new_columns: Callable[[Scorer, Scored], dict[str, Any]]) -> dict[Any, Any]:
+        """Writes each good row with its new columns, and returns the sums to account for."""
+        scoring, folder = self.scoring, self.folder  # The tasks must not capture `self`, which holds the engine.
+
+        def write(piece: Piece) -> dict[str, Any]:
+            scored = scoring.score(piece)
+            columns = new_columns(scoring.scorer.value, scored)
+            write_part(folder, piece.number, with_columns(scoring.kept_columns(piece, scored.rows), columns))
+            return scored.sums
+
+        return scan(self.ready.engine, self.ready.data.pieces, write)
+
 
 def score(
-    job: Job,
-    input: str,
-    output: str,
-    keep: Sequence[str] = (),
-    run: str | None = None,
-    as_of: str | None = None,
+    job: Job, input: str, output: str, keep: Sequence[str] = (), run: str | None = None, as_of: str | None = None
 ) -> dict[str, Any]:
     stored = Store(job.config.output).run(run)
     applier = Applier(job, stored.model, as_of)
     with writing(applier, input, output, keep) as task, job.clock.stage("score", "Scoring"):
-        scoring, folder = task.scoring, task.folder
-
-        def write(piece: Piece) -> dict[str, Any]:
-            scored = scoring.score(piece)
-            table = with_columns(scoring.kept_columns(piece, scored.rows), scoring.scorer.value.columns(scored.logits))
-            write_part(folder, piece.number, table)
-            return scored.sums
-
-        summary = applier.account(task.ready, scan(task.ready.engine, task.ready.data.pieces, write))
-    return {
-        "status": "scored",
-        "run": stored.id,
-        "path": str(Location.of(output)),
-        **summary,
-        **job.summary(),
-    }
+        sums = task.write_rows(lambda scorer, scored: scorer.columns(scored.logits))
+        summary = applier.account(task.ready, sums)
+    return {"status": "scored", "run": stored.id, "path": str(Location.of(output)), **summary, **job.summary()}
 
 
 @contextmanager
@@ -83,10 +78,9 @@ def writing(
 
 def originals_of(applier: Applier, data: Dataset, names: Sequence[str]) -> Originals:
     """A text file's numbers are written as numbers if none would change, and its keys as text."""
-    fields, keys = data.fields, Names(key_columns(applier.log, applier.model.scorer.encoder.features))
+    fields = data.fields
+    keys = Names(key_columns(applier.log, applier.model.scorer.encoder.features))
     texts = [name for name in names if fields.spelling(name) in data.untyped and not keys.has(name)]
-    kinds = {
-        name: kind_of(sorts, lossless=True)
-        for name, sorts in tally(applier.job.engine(data.rows), data.pieces, texts).items()
-    }
+    tallies = tally(applier.job.engine(data.rows), data.pieces, texts)
+    kinds = {name: kind_of(sorts, lossless=True) for name, sorts in tallies.items()}
     return Originals({name: fields[name] for name in names}, kinds)

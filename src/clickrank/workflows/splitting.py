@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from typing import NamedTuple
 
 from clickrank import spans
 from clickrank.config import Config
@@ -29,11 +30,9 @@ class Windows:
         """The start of each part, and the end."""
         described: dict[str, str | None] = dict.fromkeys(["train", "validation", "test", "end"])
         if self.timeline:
-            first = spans.to_micros(self.timeline.first)
-            starts = [
-                first if self.period.starts[0] == FIRST else self.period.starts[0],
-                *self.period.starts[1:],
-            ]
+            starts = list(self.period.starts)
+            if starts[0] == FIRST:
+                starts[0] = spans.to_micros(self.timeline.first)
             for name, start in zip(described, starts, strict=True):
                 if self.split is self.period or name in ("train", "end"):
                     described[name] = spans.from_micros(start, self.timeline.timezone).isoformat()
@@ -53,17 +52,23 @@ class Windows:
         )
 
 
+class _Sizes(NamedTuple):
+    """Each a length, a start time or a share."""
+
+    train: str | float | None
+    validation: str | float
+    test: str | float
+
+
 def period_to_read(config: Config, as_of: datetime | None) -> Period:
     """What is known of the window before the log is opened."""
     if as_of is None or config.log.time is None:
         return Period()
     end = spans.before(as_of, spans.length(config.log.label_delay))
     features, sizes = config.features, _sizes(config)
-    if (
-        sizes[0] is None
-        or any(isinstance(size, float) and size for size in sizes)
-        or (features.history and not features.history_window)
-    ):
+    has_shares = any(isinstance(size, float) and size for size in sizes)
+    needs_all_history = features.history and not features.history_window
+    if sizes.train is None or has_shares or needs_all_history:
         return Period(None, end)
     start = spans.from_micros(split_back_from(end, end, *sizes).starts[0], config.log.timezone)
     if features.history and features.history_window:
@@ -72,24 +77,28 @@ def period_to_read(config: Config, as_of: datetime | None) -> Period:
 
 
 def windows_of(config: Config, timeline: Timeline | None, as_of: datetime | None) -> Windows:
-    period = EVERYTHING
-    if timeline:
-        sizes, delay = _sizes(config), spans.length(config.log.label_delay)
-        last = next((size for size in reversed(sizes) if size), None)
-        whole_days = isinstance(last, str) and spans.is_length(last) and not spans.length(last) % spans.DAY
-        end = spans.before(as_of, delay) if as_of else timeline.end(whole_days, delay)
-        period = split_back_from(end, timeline.first, *sizes)
-        if list(period.starts) != sorted(period.starts):
-            late = next(part for part in Part if period.starts[part] > period.starts[part + 1])
-            raise Windows(period, period, timeline).refuse_empty(late, "The log")
+    period = _period_of(config, timeline, as_of) if timeline else EVERYTHING
     if config.split.group:
         validation, test = float(config.split.size("validation")), float(config.split.size("test"))
         return Windows(GroupSplit(config.split.group, validation, test, period), period, timeline)
     return Windows(period, period, timeline)
 
 
-def _sizes(config: Config) -> tuple[str | float | None, str | float, str | float]:
+def _period_of(config: Config, timeline: Timeline, as_of: datetime | None) -> TimeSplit:
+    sizes = _sizes(config)
+    delay = spans.length(config.log.label_delay)
+    last = sizes.test or sizes.validation or sizes.train
+    whole_days = isinstance(last, str) and spans.is_length(last) and not spans.length(last) % spans.DAY
+    end = spans.before(as_of, delay) if as_of else timeline.end(whole_days, delay)
+    period = split_back_from(end, timeline.first, *sizes)
+    if list(period.starts) != sorted(period.starts):
+        late = next(part for part in Part if period.starts[part] > period.starts[part + 1])
+        raise Windows(period, period, timeline).refuse_empty(late, "The log")
+    return period
+
+
+def _sizes(config: Config) -> _Sizes:
     split = config.split
-    return (
-        (split.train, split.size("validation"), split.size("test")) if split.by == "time" else (split.train, 0.0, 0.0)
-    )
+    if split.by == "time":
+        return _Sizes(split.train, split.size("validation"), split.size("test"))
+    return _Sizes(split.train, 0.0, 0.0)

@@ -56,7 +56,8 @@ class Query:
     def run(self) -> Computed:
         joins = self.recipe.joins
         views = {number: self._view(number) for number in [LOG, *(step.table for step in joins)]}
-        frame, matches = self._with_steps(views), Observation()
+        frame = self._with_steps(views)
+        matches = Observation()
         if joins:
             flags = map(_matched, joins)
             frame = frame.observe(matches, *(F.avg(F.col(flag).cast("int")).alias(flag) for flag in flags))
@@ -103,11 +104,13 @@ class Query:
 
     def _view(self, number: int) -> View:
         """Just what the recipe needs of one table."""
-        table, time = self.tables[number], self.tables[number].time
+        table = self.tables[number]
+        time = table.time
         inputs = sorted(source.name for source in self.recipe.inputs if source.table == number)
         carried = unique(source.name for source in self.outputs.values() if source.table == number)
         keys = [name for step in self.recipe.joins for name, source in step.needs.items() if source.table == number]
-        keys += table.join.on if table.join else []
+        if table.join:
+            keys += table.join.on
         if time and number == LOG:
             is_used = time.pattern or Names([*inputs, *keys]).has(time.name)
             inputs = [name for name in inputs if folded(name) != folded(time.name)]
@@ -142,7 +145,9 @@ class Query:
 def _kind_of_type(kind: pa.DataType) -> Kind:
     if pa.types.is_signed_integer(kind):
         return "integer"
-    return "number" if pa.types.is_floating(kind) else "text" if cells.is_text(kind) else "native"
+    if pa.types.is_floating(kind):
+        return "number"
+    return "text" if cells.is_text(kind) else "native"
 
 
 def _joined(frame: DataFrame, side_frame: DataFrame, step: JoinSide, side: Table) -> DataFrame:

@@ -11,6 +11,8 @@ from clickrank.storage import Location
 from clickrank.workflows.job import Job
 
 EXPERIMENT = "clickrank"
+_MOST_METRICS = 900
+_LONGEST_PARAMETER = 500
 
 
 def tracker(job: Job) -> Callable[[dict[str, Any]], dict[str, Any]]:
@@ -34,25 +36,21 @@ def _log(uri: str, folder: Location) -> None:
     from mlflow import MlflowClient
     from mlflow.entities import Metric, Param
 
-    client, manifest = MlflowClient(uri), (folder / "manifest.json").read_json()
+    client = MlflowClient(uri)
+    manifest = (folder / "manifest.json").read_json()
     experiment = client.get_experiment_by_name(EXPERIMENT)
     experiment_id = experiment.experiment_id if experiment else client.create_experiment(EXPERIMENT)
-    run = client.create_run(
-        experiment_id, tags={name: manifest[name] for name in ("status", "path")}, run_name=manifest["run"]
-    ).info
+    tags = {name: manifest[name] for name in ("status", "path")}
+    run = client.create_run(experiment_id, tags=tags, run_name=manifest["run"]).info
     measured = _leaves({name: manifest.get(name) for name in ("metrics", "fit", "rows", "seconds")})
-    client.log_batch(
-        run.run_id,
-        [
-            Metric(name, value, run.start_time, 0)
-            for name, value in measured
-            if isinstance(value, int | float) and name.replace(".", "_").isidentifier()
-        ][:900],
-        [
-            Param(name, str(value)[:500])
-            for name, value in _leaves({name: manifest["config"][name] for name in ("model", "split")})
-        ],
-    )
+    metrics = [
+        Metric(name, value, run.start_time, 0)
+        for name, value in measured
+        if isinstance(value, int | float) and name.replace(".", "_").isidentifier()
+    ]
+    settings = _leaves({name: manifest["config"][name] for name in ("model", "split")})
+    parameters = [Param(name, str(value)[:_LONGEST_PARAMETER]) for name, value in settings]
+    client.log_batch(run.run_id, metrics[:_MOST_METRICS], parameters)
     with tempfile.TemporaryDirectory() as local:
         for name in ("manifest.json", "report.html"):
             (folder / name).copy(Location.of(local) / name)
@@ -62,4 +60,7 @@ def _log(uri: str, folder: Location) -> None:
 
 def _leaves(tree: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
     for name, value in tree.items():
-        yield from _leaves(value, f"{prefix}{name}.") if isinstance(value, dict) else [(prefix + name, value)]
+        if isinstance(value, dict):
+            yield from _leaves(value, f"{prefix}{name}.")
+        else:
+            yield prefix + name, value

@@ -14,6 +14,7 @@ from clickrank.errors import ClickrankError, DataError
 from clickrank.evaluation import gate
 from clickrank.evaluation.pointwise import Evaluation, Request, Rival, evaluate
 from clickrank.findings import Finding
+from clickrank.log.pieces import Piece
 from clickrank.log.splits import Part
 from clickrank.model.model import Model
 from clickrank.model.stored import save_model
@@ -71,7 +72,8 @@ def train(
 
 
 def run_training(job: Job, as_of: str | datetime | None = None, force: bool = False) -> dict[str, Any]:
-    store, track = Store(job.config.output), tracker(job)
+    store = Store(job.config.output)
+    track = tracker(job)
     with job.clock.stage("prepare", "Listing the files"):
         replaces = store.pointed_at()  # Before the model is read, so that no later publish can go unnoticed.
         current = store.usable_current(job.note)
@@ -92,7 +94,8 @@ def run_training(job: Job, as_of: str | datetime | None = None, force: bool = Fa
         raise
     summary = track(draft.finish(status))
     if summary["status"] == "failed":
-        superseded = ClickrankError(next(one.message for one in job.findings if one.code == "superseded"), "superseded")
+        message = next(finding.message for finding in job.findings if finding.code == "superseded")
+        superseded = ClickrankError(message, "superseded")
         superseded.summary = summary
         raise superseded
     return summary
@@ -101,34 +104,28 @@ def run_training(job: Job, as_of: str | datetime | None = None, force: bool = Fa
 def _as_before(job: Job, store: Store, twin: Run) -> dict[str, Any]:
     """A retry of a rejected run is rejected again: a scheduler must not take it for a success."""
     is_rejected = twin.id not in (store.pointed_at(), *store.former_ids())
-    for finding in twin.manifest["findings"] if is_rejected else []:
-        job.note(**finding)
+    if is_rejected:
+        for finding in twin.manifest["findings"]:
+            job.note(**finding)
     summary = {"status": "rejected" if is_rejected else "unchanged", "run": twin.id, "path": str(twin.folder)}
     return summary | {name: twin.manifest[name] for name in _SUMMARY if name in twin.manifest} | job.summary()
 
 
 def _train(job: Job, inputs: Inputs, draft: Draft, current: Run | None, force: bool) -> str:
     summary = draft.summary
-    intake, history = with_history(job, checked_log(job, inputs, current, draft.folder / "quarantine", summary))
+    intake = checked_log(job, inputs, current, draft.folder / "quarantine", summary)
+    intake, history = with_history(job, intake)
     learned = learn(job, intake, current.model if current else None, draft.checkpoints)
-    model, validation, test = replace(learned.model, history=history), learned.validation, None
-    summary |= {
-        "fit": learned.summary(intake.engine.name),
-        "threshold": model.scorer.threshold,
-    }
-    summary["metrics"] = {
-        "validation": metrics_of(job, validation, "validation") if validation else {},
-        "test": {},
-    }
-    objections = list[Finding]()
+    model, validation = replace(learned.model, history=history), learned.validation
+    summary |= {"fit": learned.summary(intake.engine.name), "threshold": model.scorer.threshold}
+    summary["metrics"] = {"validation": metrics_of(job, validation, "validation") if validation else {}, "test": {}}
+    test = None
+    objections: list[Finding] = []
     is_backfill = current is not None and _is_backfill(intake, model, current.model)
     if intake.profile.good[Part.TEST]:
         with job.clock.stage("evaluate", "Evaluating on the test rows"):
             test = _test(job, intake, model, None if is_backfill else current)
-            pieces = pieces_of(intake.profile.pieces, [Part.TEST])[0]
-            summary["metrics"]["test"] = metrics_of(job, test, "test") | ranking_metrics(
-                job, intake.engine, pieces, intake.reader, [Part.TEST], model
-            )
+            summary["metrics"]["test"] = _test_metrics(job, intake, model, test)
             summary["gate"], objections = gate.compare(test)
     if current and is_backfill:
         objections.append(gate.backfill(current.id))
@@ -151,8 +148,11 @@ def _is_backfill(intake: Intake, model: Model, current: Model) -> bool:
     return gate.is_older(model.training, current.training)
 
 
+def _test_pieces(intake: Intake) -> list[Piece]:
+    return pieces_of(intake.profile.pieces, [Part.TEST])[0]
+
+
 def _test(job: Job, intake: Intake, model: Model, current: Run | None) -> Evaluation:
-    pieces = pieces_of(intake.profile.pieces, [Part.TEST])[0]
     with ExitStack() as stack:
         rival = None
         if current and not _predict_alike(current.model, model):
@@ -165,12 +165,13 @@ def _test(job: Job, intake: Intake, model: Model, current: Run | None) -> Evalua
                     "not_compared",
                     f"The current model cannot score this log, so only the constant model was the bar. {error}",
                 )
-        return evaluate(
-            intake.engine,
-            pieces,
-            model.scorer,
-            Request(intake.reader, [Part.TEST], identities(job), rival=rival),
-        )
+        request = Request(intake.reader, [Part.TEST], identities(job), rival=rival)
+        return evaluate(intake.engine, _test_pieces(intake), model.scorer, request)
+
+
+def _test_metrics(job: Job, intake: Intake, model: Model, test: Evaluation) -> dict[str, Any]:
+    metrics = metrics_of(job, test, "test")
+    return metrics | ranking_metrics(job, intake.engine, _test_pieces(intake), intake.reader, [Part.TEST], model)
 
 
 def _predict_alike(one: Model, other: Model) -> bool:
@@ -181,16 +182,14 @@ def _predict_alike(one: Model, other: Model) -> bool:
 
 def _rival(job: Job, intake: Intake, model: Model, current: Model, stack: ExitStack) -> Rival:
     """The current model gets the test rows as its own preparation makes them."""
-    pieces = pieces_of(intake.profile.pieces, [Part.TEST])[0]
+    pieces = _test_pieces(intake)
     scorer = stack.enter_context(intake.engine.share(current.scorer))
     is_alike = current.preparation.log == model.preparation.redacted().log and not current.history
     if is_alike and set(current.columns) <= set(intake.columns):
         data, reader = intake.opened.with_pieces(pieces), intake.reader
     else:
         applier = Applier(job, current)
-        ready = applier.prepare(
-            applier.fixed(intake.opened.with_pieces(replace(piece, extras=()) for piece in pieces), False),
-            current.columns,
-        )
+        unprepared = intake.opened.with_pieces(replace(piece, extras=()) for piece in pieces)
+        ready = applier.prepare(applier.fixed(unprepared, top_slot=False), current.columns)
         data, reader = ready.data, ready.reader
     return Rival(scorer, {piece.number: piece for piece in data.pieces}, reader)

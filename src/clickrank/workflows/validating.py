@@ -76,7 +76,8 @@ def _calibration(job: Job, validation: Evaluation) -> Calibration | None:
 
 
 def _refuse_leaks(job: Job, validation: Evaluation) -> None:
-    accepted, refusals = set(job.config.checks.accept), []
+    accepted = set(job.config.checks.accept)
+    refusals = []
     for feature, auc in leaking_features(validation.scorer, validation.sample).items():
         message = (
             f"The feature {feature.name!r} all but gives the label away: "
