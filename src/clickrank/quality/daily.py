@@ -23,7 +23,8 @@ def null_checks(days: Days) -> list[Check]:
     for column in days.columns("nulls"):
         shares = _ratio(days.sums["nulls", column], days.rows)
         for place, peers in days.with_peers(shares, least=1):
-            share, usual, rows, day = shares[place], np.median(shares[peers]), days.rows[place], days.name(place)
+            day, rows = days.name(place), days.rows[place]
+            share, usual = shares[place], np.median(shares[peers])
             lost = (share - usual) / (1 - usual) if (1 - usual) * rows >= _ENOUGH_CELLS else 0.0
             is_clear = _is_beyond_chance(share, shares[peers], rows)
             message = partial(_null_message, column, day, share, usual)
@@ -40,7 +41,8 @@ def range_check(days: Days) -> Check:
         counts = days.rows - days.sums["nulls", column]
         means = _ratio(sums, counts)
         for place, peers in days.with_peers(means, least=3):
-            count, mean, day = counts[peers].sum(), means[place], days.name(place)
+            day, mean = days.name(place), means[place]
+            count = counts[peers].sum()
             usual = sums[peers].sum() / count
             spread = np.sqrt(max(squares[peers].sum() / count - usual**2, 0.0))
             # A constant has no range to leave, and a rare flag (a holiday, a sale) may well be set all day.
@@ -54,9 +56,11 @@ def range_check(days: Days) -> Check:
 
 def click_rate_check(days: Days, stops: bool) -> Check:
     """Measures the factor between a day's odds of a click and the usual odds."""
-    rates, factors = _ratio(days.sums["clicks"], days.sums["weight"]), []
+    rates = _ratio(days.sums["clicks"], days.sums["weight"])
+    factors = []
     for place, peers in days.with_peers(rates, least=3, later_too=True):
-        rate, usual, rows, day = rates[place], float(np.median(rates[peers])), days.rows[place], days.name(place)
+        day, rows = days.name(place), days.rows[place]
+        rate, usual = rates[place], float(np.median(rates[peers]))
         if usual < 1 and usual * rows >= _ENOUGH_CLICKS:
             factor = np.exp(abs(logit(rate) - logit(usual))) if _is_beyond_chance(rate, rates[peers], rows) else 1.0
             factors.append(Measurement(factor, partial(_rate_message, day, rate, usual), day))

@@ -31,7 +31,8 @@ class Days:
 
     @classmethod
     def of(cls, daily: Daily, earlier: Daily | None, window: range, whole: range) -> Self:
-        lead_in = range(window.start - _PEER_DAYS * (earlier is not None), window.start)
+        days_before = 0 if earlier is None else _PEER_DAYS
+        lead_in = range(window.start - days_before, window.start)
         sums = {name: _spread(daily, name, window) for name in daily.sums}
         if earlier:
             sums = {name: np.concatenate([_spread(earlier, name, lead_in), own]) for name, own in sums.items()}
@@ -78,6 +79,7 @@ def _spread(daily: Daily, name: Any, days: range) -> Array:
     """One of the sums on each of `days`: zero on a day with no rows."""
     if name not in daily.sums:
         return np.full(len(days), np.nan)
-    spread, inside = np.zeros(len(days)), (daily.days >= days.start) & (daily.days < days.stop)
+    spread = np.zeros(len(days))
+    inside = (daily.days >= days.start) & (daily.days < days.stop)
     spread[daily.days[inside] - days.start] = daily.sums[name][inside]
     return spread

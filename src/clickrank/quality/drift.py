@@ -24,20 +24,12 @@ _ORDINARY_MARGIN = 1.5
 
 
 def drift_checks(
-    engine: Engine,
-    pieces: Sequence[Piece],
-    reader: Reader,
-    model: Model,
-    columns: Sequence[str],
-    first_new_day: int,
+    engine: Engine, pieces: Sequence[Piece], reader: Reader, model: Model, columns: Sequence[str], first_new_day: int
 ) -> list[Check]:
     """`pieces` hold the new days and the week before, which shows how far an ordinary day strays."""
     encoder = model.scorer.encoder
-    numbers = [
-        number
-        for number in encoder.vocabularies
-        if len(own := encoder.features[number].columns) == 1 and own[0] in columns
-    ]
+    inputs = {number: encoder.features[number].columns for number in encoder.vocabularies}
+    numbers = [number for number, own in inputs.items() if len(own) == 1 and own[0] in columns]
     with engine.share(encoder) as shared:
         counts = scan(engine, pieces, partial(_count_codes, reader, shared, numbers))
     trained = np.zeros(encoder.width)
@@ -52,7 +44,8 @@ def drift_checks(
         ordinary = max((distance for day, distance in distances.items() if day < first_new_day), default=1.0)
         usual = model.training.unseen.get(name, 1.0)
         for day in sorted(day for day in shares if day >= first_new_day):
-            when, new_share, distance = date_of(day).isoformat(), shares[day][0], distances[day]
+            when = date_of(day).isoformat()
+            new_share, distance = shares[day][0], distances[day]
             message = partial(_unseen_message, name, when, new_share, usual)
             unseen.append(Measurement(new_share - usual, message, when, name))
             message = partial(_moved_message, name, when, distance, ordinary)
@@ -70,12 +63,12 @@ def _count_codes(
     rows = reader.read(piece, [encoder.features[number].columns[0] for number in numbers], INSIDE, timed=True)
     rows = rows.where(piece.lots(rows.positions) < _SAMPLE_ROWS / max(len(rows), 1))
     days = reader.days(rows)
-    matrices = {number: encoder.encode_feature(number, rows.table) for number in numbers}
-    return {
-        number: {day: _capped(matrix.codes[0, days == day]) for day in np.unique(days).tolist()}
-        for number, matrix in matrices.items()
-        if isinstance(matrix, OneHot)
-    }
+    counts = {}
+    for number in numbers:
+        matrix = encoder.encode_feature(number, rows.table)
+        if isinstance(matrix, OneHot):
+            counts[number] = {day: _capped(matrix.codes[0, days == day]) for day in np.unique(days).tolist()}
+    return counts
 
 
 def _capped(codes: Array, weights: Array | None = None) -> Array:

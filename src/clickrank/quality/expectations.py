@@ -45,9 +45,7 @@ def validate(checks: Sequence[Check], accepted: Collection[str]) -> tuple[list[d
 
 def _out_of_bounds(checks: Sequence[Check]) -> dict[str, list[int]]:
     """For each check, the places of the measurements that fail it."""
-    table = pd.DataFrame(
-        {check.code: pd.Series([one.value for one in check.measurements], dtype=float) for check in checks}
-    )
+    table = pd.DataFrame({check.code: _values(check) for check in checks})
     asset = quiet_context().data_sources.add_pandas("profile").add_dataframe_asset("measurements")
     batch = asset.add_batch_definition_whole_dataframe("all").get_batch({"dataframe": table})
     expectations = [
@@ -58,6 +56,10 @@ def _out_of_bounds(checks: Sequence[Check]) -> dict[str, list[int]]:
     return {
         result.expectation_config.kwargs["column"]: result.result["unexpected_index_list"] for result in outcome.results
     }
+
+
+def _values(check: Check) -> Any:
+    return pd.Series([one.value for one in check.measurements], dtype=float)
 
 
 def _failures(check: Check, failed: list[Measurement], accepted: set[str]) -> list[Failure]:

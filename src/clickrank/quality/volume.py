@@ -55,7 +55,8 @@ def _usual_rows(days: Days, place: int) -> float:
 
 def _relative_volume(days: Days, place: int) -> float:
     """The day's rows over the usual number. A weekday that is always this quiet, or this busy, counts as usual."""
-    rows, usual, distances = days.rows[place], _usual_rows(days, place), _distances(days, place)
+    rows, usual = days.rows[place], _usual_rows(days, place)
+    distances = _distances(days, place)
     same_weekday = days.rows[(distances > 0) & (distances % _WEEK == 0) & days.is_known]
     is_weekly = len(same_weekday) > 0 and abs(np.median(same_weekday) - rows) <= _SAME_AS_LAST_WEEK * rows
     return 1.0 if is_weekly or not usual else rows / usual

@@ -15,9 +15,11 @@ def bad_rows_check(profile: Profile, limit: float) -> Check:
             f"{describe_bad_rows(profile.bad[part])}. Correct them, or raise the limit."
         )
 
-    counts = {part: sum(bad.count for bad in reasons.values()) for part, reasons in profile.bad.items()}
-    sizes = {part: (bad, bad + int(profile.good[part])) for part, bad in sorted(counts.items())}
-    shares = [Measurement(bad / rows, partial(message, part, bad, rows)) for part, (bad, rows) in sizes.items()]
+    shares = []
+    for part in sorted(profile.bad):
+        bad = sum(reason.count for reason in profile.bad[part].values())
+        rows = bad + int(profile.good[part])
+        shares.append(Measurement(bad / rows, partial(message, part, bad, rows)))
     return Check("bad_rows", shares, at_most=limit, can_be_accepted=False)
 
 
@@ -25,19 +27,21 @@ def labels_check(profile: Profile, labels: Sequence[str]) -> Check:
     def message(label: str, which: str) -> str:
         return (
             f"The label {label!r} has one class only: {which} in all {profile.good[Part.TRAIN]:,} training rows. "
-            "A model needs both clicks and non-clicks. Check `log.label`, and that the log holds impressions, not "
-            "just clicks."
+            "A model needs both clicks and non-clicks. Check `log.label`, and that the log holds impressions, "
+            "not just clicks."
         )
 
+    counts: list[Measurement]
     if not profile.good[Part.TRAIN]:
         counts = []
     elif profile.classes is not None:
         counts = [Measurement(len(profile.classes), partial(message, labels[0], "it is the same"))]
     else:
-        counts = [
-            Measurement(1 + (0 < rate < 1), partial(message, label, "it is a click" if rate else "it is no click"))
-            for label, rate in zip(labels, profile.rates([Part.TRAIN]), strict=True)
-        ]
+        counts = []
+        for label, rate in zip(labels, profile.rates([Part.TRAIN]), strict=True):
+            classes = 2 if 0 < rate < 1 else 1
+            which = "it is a click" if rate else "it is no click"
+            counts.append(Measurement(classes, partial(message, label, which)))
     return Check("one_class", counts, at_least=2, can_be_accepted=False)
 
 
