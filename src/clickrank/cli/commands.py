@@ -9,6 +9,12 @@ from clickrank.cli import summaries
 from clickrank.cli.running import Invocation, Summary, reporting
 from clickrank.errors import ConfigError
 
+
+def _column_names(_context: click.Context, _option: click.Parameter, given: tuple[str, ...]) -> list[str]:
+    names = [name.strip() for listed in given for name in listed.split(",")]
+    return [name for name in dict.fromkeys(names) if name]
+
+
 as_of = click.option("--as-of", metavar="TIME", help="Where the log ends, in ISO 8601. Later rows are left out.")
 now = click.option(
     "--as-of", metavar="TIME", help="The time of rows that have none. By default, the end of the model's log."
@@ -20,9 +26,7 @@ keep = click.option(
     "--keep",
     multiple=True,
     metavar="COLS",
-    callback=lambda _context, _option, given: list(
-        dict.fromkeys(name.strip() for names in given for name in names.split(",") if name.strip())
-    ),
+    callback=_column_names,
     help="The columns to carry to the output, with commas between. By default, all of the input's.",
 )
 

@@ -45,7 +45,8 @@ def init(
         raise ConfigError(f'--timezone: {timezone!r} is not a time zone such as "Europe/Paris".', "usage")
     if options["separator"] == r"\t":
         options["separator"] = "\t"
-    options["columns"] = options["columns"] and [name.strip() for name in options["columns"].split(",")]
+    if options["columns"]:
+        options["columns"] = [name.strip() for name in options["columns"].split(",")]
     try:
         source = Files(**options)
         sides = Files(path=list(join)).path if join else None

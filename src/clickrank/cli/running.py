@@ -23,6 +23,7 @@ from clickrank.redaction import redact
 
 REJECTED, INTERRUPTED = 4, 130
 _OBJECTS_PER_COLLECTION = 100_000  # At the default, collecting takes a quarter of the time of our imports.
+_LONGEST_ERROR = 2000
 Summary = dict[str, Any]
 
 
@@ -40,10 +41,8 @@ class Invocation:
         config = config or self.config()
         module, _, function = workflow.partition(".")
         work = getattr(import_module(f"clickrank.workflows.{module}"), function)
-        job = import_module("clickrank.workflows.job").Job(
-            config, began=psutil.Process().create_time(), verbose=self.verbose
-        )
-        with job:
+        job_type = import_module("clickrank.workflows.job").Job
+        with job_type(config, began=psutil.Process().create_time(), verbose=self.verbose) as job:
             return work(job, **options)
 
 
@@ -55,18 +54,13 @@ def reporting(
     def decorate(command: Callable[..., Summary]) -> Callable[..., None]:
         @wraps(command)
         def run(
-            as_json: bool,
-            verbose: bool,
-            file: str | None = None,
-            overrides: tuple[str, ...] = (),
-            **options: Any,
+            as_json: bool, verbose: bool, file: str | None = None, overrides: tuple[str, ...] = (), **options: Any
         ) -> None:
             gc.set_threshold(_OBJECTS_PER_COLLECTION)
             signal.signal(signal.SIGTERM, signal.default_int_handler)
+            invocation = Invocation(file, overrides, verbose)
             with progress_on_stderr(verbose), redirect_stdout(sys.stderr):
-                summary, status = _outcome(
-                    lambda: command(Invocation(file, overrides, verbose), **_filled_in(options)), verbose
-                )
+                summary, status = _outcome(lambda: command(invocation, **_filled_in(options)), verbose)
             if as_json:
                 click.echo(json.dumps(summary, allow_nan=False))
             elif status in (0, REJECTED):
@@ -74,26 +68,25 @@ def reporting(
             atexit.register(gc.freeze)  # Spares the interpreter a last, slow search for garbage.
             sys.exit(status)
 
-        options = [
-            click.option("--verbose", "-v", is_flag=True, help="Show Spark's own log, and stack traces."),
-            click.option("--json", "as_json", is_flag=True, help="Print exactly one JSON object."),
-        ]
-        if configured:
-            options += [
-                click.option(
-                    "--set",
-                    "overrides",
-                    multiple=True,
-                    metavar="KEY=VALUE",
-                    help="Override a config key, as in model.l2=0.01.",
-                ),
-                click.option("--config", "-c", "file", metavar="FILE.toml", help="The config."),
-            ]
-        for option in options:
-            run = option(run)
-        return run
+        return _with_shared_options(run, configured)
 
     return decorate
+
+
+def _with_shared_options(command: Callable[..., None], configured: bool) -> Callable[..., None]:
+    options = [
+        click.option("--verbose", "-v", is_flag=True, help="Show Spark's own log, and stack traces."),
+        click.option("--json", "as_json", is_flag=True, help="Print exactly one JSON object."),
+    ]
+    if configured:
+        overriding = "Override a config key, as in model.l2=0.01."
+        options += [
+            click.option("--set", "overrides", multiple=True, metavar="KEY=VALUE", help=overriding),
+            click.option("--config", "-c", "file", metavar="FILE.toml", help="The config."),
+        ]
+    for option in options:
+        command = option(command)
+    return command
 
 
 def _filled_in(options: dict[str, Any]) -> dict[str, Any]:
@@ -107,19 +100,7 @@ def _outcome(work: Callable[[], Summary], verbose: bool) -> tuple[Summary, int]:
     try:
         summary = work()
     except ClickrankError as error:
-        message = redact(str(error))
-        click.echo(f"{'Refused' if error.status == 'refused' else 'Error'}: {message}", err=True)
-        if "path" in error.summary:
-            click.echo(f"Report: {error.summary['path']}/report.html", err=True)
-        findings = error.summary.get("findings", [])
-        if not any(finding["code"] == error.code for finding in findings):
-            findings = [*findings, {"code": error.code, "message": message}]
-        return {
-            "status": error.status,
-            **error.summary,
-            "error": message,
-            "findings": findings,
-        }, error.exit_status
+        return _report_error(error), error.exit_status
     except click.ClickException:
         raise
     except (Exception, KeyboardInterrupt) as error:
@@ -127,16 +108,26 @@ def _outcome(work: Callable[[], Summary], verbose: bool) -> tuple[Summary, int]:
             click.echo("Stopped. Nothing was published or half written.", err=True)
             return {"status": "failed", "error": "interrupted", "findings": []}, INTERRUPTED
         message = redact(f"{type(error).__name__}: {error}")
-        click.echo(
-            message if isinstance(error, OSError) and not verbose else redact(traceback.format_exc()),
-            err=True,
-        )
-        return {"status": "failed", "error": message[:2000], "findings": []}, 1
+        shows_trace = verbose or not isinstance(error, OSError)
+        click.echo(redact(traceback.format_exc()) if shows_trace else message, err=True)
+        return {"status": "failed", "error": message[:_LONGEST_ERROR], "findings": []}, 1
     if summary.get("status") == "rejected":
         reasons = [one["message"] for one in summary["findings"] if one["code"].startswith(("worse_than", "backfill"))]
         click.echo("Rejected: " + "\n".join(reasons), err=True)
         return summary, REJECTED
     return summary, 0
+
+
+def _report_error(error: ClickrankError) -> Summary:
+    """Prints it, and gives the summary for --json."""
+    message = redact(str(error))
+    click.echo(f"{'Refused' if error.status == 'refused' else 'Error'}: {message}", err=True)
+    if "path" in error.summary:
+        click.echo(f"Report: {error.summary['path']}/report.html", err=True)
+    findings = error.summary.get("findings", [])
+    if not any(finding["code"] == error.code for finding in findings):
+        findings = [*findings, {"code": error.code, "message": message}]
+    return {"status": error.status, **error.summary, "error": message, "findings": findings}
 
 
 def _is_interrupt(error: BaseException | None) -> bool:

@@ -17,22 +17,22 @@ def findings(summary: Summary) -> None:
 def _rows(summary: Summary) -> None:
     say("Rows: " + ", ".join(f"{count:,} {name}" for name, count in summary["rows"].items()))
     if split := {name: start for name, start in summary.get("split", {}).items() if start}:
-        say(
-            "Split: "
-            + ", ".join(f"{name} {'at' if name == 'end' else 'from'} {start}" for name, start in split.items())
-        )
+        starts = [f"{name} {'at' if name == 'end' else 'from'} {start}" for name, start in split.items()]
+        say("Split: " + ", ".join(starts))
     for name, shares in (("Unseen", summary.get("unseen", {})), ("Unmatched", summary.get("unmatched", {}))):
         if shown := [f"{column} {share:.1%}" for column, share in shares.items() if share]:
             say(f"{name}: {', '.join(shown)}")
 
 
 def _metrics(parts: dict[str, Summary]) -> None:
-    if not (parts := {name: own for name, own in parts.items() if own}):
+    parts = {name: own for name, own in parts.items() if own}
+    if not parts:
         return
     *_, last = parts.values()
     table(["", *parts, "constant"], metric_rows(parts))
     if (ranking := last.get("ranking")) and ranking["lists"]:
-        rankers, names = [name for name in ("model", "popularity") if name in ranking], ranking_names(ranking["k"])
+        rankers = [name for name in ("model", "popularity") if name in ranking]
+        names = ranking_names(ranking["k"])
         rows = ([name, *(ranking[one][key] for one in rankers)] for key, name in names.items())
         table([f"{ranking['lists']:,} lists by {ranking['by']}", *rankers], rows)
     if policy := last.get("off_policy"):
@@ -41,10 +41,8 @@ def _metrics(parts: dict[str, Summary]) -> None:
 
 
 def checked(summary: Summary) -> None:
-    say(
-        f"The log passes. {sum(check['success'] for check in summary['checks'])} of {len(summary['checks'])} checks "
-        "found nothing to note."
-    )
+    passed = sum(check["success"] for check in summary["checks"])
+    say(f"The log passes. {passed} of {len(summary['checks'])} checks found nothing to note.")
     _rows(summary)
     findings(summary)
 
@@ -90,29 +88,29 @@ def explained(summary: Summary) -> None:
     )
     say(f"The intervals are {summary['std_errors']}.")
     if rows := summary.get("explanations", [])[:_SHOWN_ROWS]:
-        lines = [[name, *(row["shares"][name] for row in rows)] for name in rows[0]["shares"]]
-        totals = [
-            ["logit", *(row["logit"] for row in rows)],
-            ["probability", *(f"{row['probability']:.2%}" for row in rows)],
-        ]
-        table(["share of the logit", *(f"row {row['row'] + 1}" for row in rows)], lines + totals)
+        _shares(rows)
     if "path" in summary:
         say(f"Each row's shares: {summary['path']}")
     findings(summary)
 
 
+def _shares(rows: list[Summary]) -> None:
+    lines = [[name, *(row["shares"][name] for row in rows)] for name in rows[0]["shares"]]
+    lines.append(["logit", *(row["logit"] for row in rows)])
+    lines.append(["probability", *(f"{row['probability']:.2%}" for row in rows)])
+    table(["share of the logit", *(f"row {row['row'] + 1}" for row in rows)], lines)
+
+
 def compared(summary: Summary) -> None:
     say("Sample: " + ", ".join(f"{count:,} {part} rows" for part, count in summary["sample"].items()))
-    keys = ("log_loss", "auc", "pr_auc")
-    table(
-        ["test, ± 95%", "log loss", "AUC", "PR-AUC", "seconds"],
-        (
-            [one["name"], *(_give_or_take(one["intervals"][key]) for key in keys), f"{one['seconds']:.1f}"]
-            for one in summary["models"]
-        ),
-    )
+    table(["test, ± 95%", "log loss", "AUC", "PR-AUC", "seconds"], map(_model_row, summary["models"]))
     say(summary["verdict"])
     findings(summary)
+
+
+def _model_row(model: Summary) -> list[Any]:
+    intervals = [_give_or_take(model["intervals"][key]) for key in ("log_loss", "auc", "pr_auc")]
+    return [model["name"], *intervals, f"{model['seconds']:.1f}"]
 
 
 def _give_or_take(interval: dict[str, float] | None) -> str | None:

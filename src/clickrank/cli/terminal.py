@@ -43,7 +43,8 @@ def progress_on_stderr(verbose: bool = False) -> Iterator[None]:
             handler = _Bar(stack.enter_context(_bar()))
         if not verbose:
             # With no handler at the root, Python prints what libraries log: py4j, a stack trace for a Ctrl-C.
-            logging.root.addHandler(silence := logging.NullHandler())
+            silence = logging.NullHandler()
+            logging.root.addHandler(silence)
             stack.callback(logging.root.removeHandler, silence)
         logger.setLevel(logging.INFO)
         logger.addHandler(handler)
@@ -56,10 +57,12 @@ class _Lines(logging.Handler):
 
     def __init__(self, seconds: float) -> None:
         super().__init__()
-        self._seconds, self._began, self._last = seconds, time.monotonic(), time.monotonic()
+        self._seconds = seconds
+        self._began = self._last = time.monotonic()
 
     def emit(self, record: logging.LogRecord) -> None:
-        now, is_stage = time.monotonic(), hasattr(record, "stage")
+        now = time.monotonic()
+        is_stage = hasattr(record, "stage")
         if is_stage or now - self._last >= self._seconds:
             done = getattr(record, "done", None)
             step = ("" if is_stage else "  ") + _printable(record.getMessage()) + (f" ({done:.0%})" if done else "")
@@ -70,13 +73,16 @@ class _Lines(logging.Handler):
 class _Bar(logging.Handler):
     def __init__(self, progress: Progress) -> None:
         super().__init__()
-        self._progress, self._task, self._stage = progress, progress.add_task("Starting", total=None), ""
+        self._progress = progress
+        self._task = progress.add_task("Starting", total=None)
+        self._stage = ""
 
     def emit(self, record: logging.LogRecord) -> None:
         message, done = _printable(record.getMessage()), getattr(record, "done", None)
         if hasattr(record, "stage"):
             self._progress.remove_task(self._task)
-            self._stage, self._task = message, self._progress.add_task(message, total=None)
+            self._stage = message
+            self._task = self._progress.add_task(message, total=None)
         elif done is not None:
             # A bar that reaches its end stops its clock, although the stage may have more fits to make.
             self._progress.update(
@@ -105,4 +111,6 @@ def _spelled(cell: Any) -> str:
         return f"{cell['value']:.4f} ({cell['low']:.4f} to {cell['high']:.4f})"
     if isinstance(cell, float):
         return f"{cell:.4f}" if 1e-3 <= abs(cell) < 1e5 or not cell else f"{cell:.3g}"
-    return "-" if cell is None else f"{cell:,}" if isinstance(cell, int) else str(cell)
+    if isinstance(cell, int):
+        return f"{cell:,}"
+    return "-" if cell is None else str(cell)

@@ -25,13 +25,8 @@ def load_config(file: str | os.PathLike[str] | None, overrides: Iterable[str] = 
     try:
         return Config.model_validate(settings, context={"base": os.path.dirname(file or "")})
     except ValidationError as error:
-        problems: dict[str, str] = {}
-        # A misspelled key also makes the right one go missing, so it is named first.
-        for problem in sorted(error.errors(), key=lambda problem: problem["type"] != "extra_forbidden"):
-            key, _ = _locate(problem["loc"])
-            problems.setdefault(key, _explain(problem))
         source = file or "the config (no file was given with -c)"
-        raise ConfigError(redact("\n  ".join([f"In {source}:", *problems.values()])), "config") from None
+        raise ConfigError(redact("\n  ".join([f"In {source}:", *_problems(error)])), "config") from None
 
 
 def _read(file: Path) -> dict[str, Any]:
@@ -47,10 +42,7 @@ def _apply(settings: dict[str, Any], override: str) -> None:
     key, equals, text = (part.strip() for part in override.partition("="))
     if not key or not equals:
         raise ConfigError(redact(f"--set {override}: write it as key=value, like model.l2=0.01."), "config")
-    try:
-        value = tomllib.loads(f"value = {text}")["value"]
-    except tomllib.TOMLDecodeError:
-        value = text
+    value = _toml_or_text(text)
     *tables, name = key.replace('"', "").split(".")
     if tables[:1] == ["spark"]:
         tables, name = ["spark"], ".".join([*tables[1:], name])
@@ -61,6 +53,13 @@ def _apply(settings: dict[str, Any], override: str) -> None:
         table[name] = value if _KEYED_BY_COLUMN & set(tables) else _from_working_folder(name, value)
     except (AttributeError, IndexError, TypeError, ValueError):
         raise ConfigError(f"--set {key}: {'.'.join(tables)} is not a table of the config.", "config") from None
+
+
+def _toml_or_text(text: str) -> Any:
+    try:
+        return tomllib.loads(f"value = {text}")["value"]
+    except tomllib.TOMLDecodeError:
+        return text
 
 
 def _from_working_folder(key: str, value: Any) -> Any:
@@ -84,6 +83,16 @@ def _dotted(table: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     return flat
 
 
+def _problems(error: ValidationError) -> list[str]:
+    """One for each key."""
+    by_key: dict[str, str] = {}
+    # A misspelled key also makes the right one go missing, so it is named first.
+    for problem in sorted(error.errors(), key=lambda problem: problem["type"] != "extra_forbidden"):
+        key, _ = _locate(problem["loc"])
+        by_key.setdefault(key, _explain(problem))
+    return list(by_key.values())
+
+
 def _locate(steps: tuple[int | str, ...]) -> tuple[str, type[Section]]:
     """The dotted key that a validation error is about, and the section that holds it."""
     section: type[Section] = Config
@@ -91,7 +100,9 @@ def _locate(steps: tuple[int | str, ...]) -> tuple[str, type[Section]]:
     for step in (step for step in steps if isinstance(step, str)):
         names.append(step)
         field = section.model_fields.get(step)
-        inner = Join if field and step == "join" else field and field.annotation
+        if field is None:
+            break
+        inner = Join if step == "join" else field.annotation
         if not (isinstance(inner, type) and issubclass(inner, Section)):
             break
         section = inner
@@ -102,19 +113,21 @@ def _explain(problem: Any) -> str:
     key, section = _locate(problem["loc"])
     name = key.rpartition(".")[2]
     if problem["type"] == "extra_forbidden":
-        homes = [
-            f"{table}.{name}"
-            for table, field in Config.model_fields.items()
-            if name in getattr(field.annotation, "model_fields", ())
-        ]
-        advice = f"Did you mean {homes[0]!r}?" if homes else suggestion(name, section.model_fields)
-        return f"unknown key `{key}`. {advice}"
+        return f"unknown key `{key}`. {_nearest_key(name, section)}"
     if problem["type"] == "value_error":
         return f"`{key}`: {problem['ctx']['error']}." if key else f"{problem['ctx']['error']}."
     field = section.model_fields.get(name)
-    meaning = " ".join(((field and field.description) or "").split())
+    meaning = " ".join(field.description.split()) if field and field.description else ""
     if problem["type"] == "missing":
         return f"`{key}` is missing. {meaning}"
     if key == "model.l2":
         return f"`{key}` cannot be {problem['input']!r}. Give {meaning} No number may be negative."
     return f"`{key}` cannot be {problem['input']!r}. {problem['msg']}. {meaning}"
+
+
+def _nearest_key(name: str, section: type[Section]) -> str:
+    """The same key in another table, or else a like one in this."""
+    for table, field in Config.model_fields.items():
+        if name in getattr(field.annotation, "model_fields", ()):
+            return f"Did you mean '{table}.{name}'?"
+    return suggestion(name, section.model_fields)

@@ -163,7 +163,9 @@ class Split(Section):
         given = getattr(self, part)
         if self.by == "none" or (spans.is_length(given) and not spans.length(given)):
             return 0.0
-        return given if given is not None else "1d" if self.by == "time" else 0.1
+        if given is not None:
+            return given
+        return "1d" if self.by == "time" else 0.1
 
 
 class Features(Section):
