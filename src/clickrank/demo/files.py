@@ -10,18 +10,17 @@ from pyarrow import csv
 from clickrank.demo.service import simulate
 from clickrank.errors import ConfigError, listing
 
-CONFIG, LOG, USERS, FILMS, WATCHED = (
-    "films.toml",
-    "impressions.parquet",
-    "users.csv",
-    "films.csv",
-    "watched.csv",
-)
+CONFIG = "films.toml"
+LOG = "impressions.parquet"
+USERS = "users.csv"
+FILMS = "films.csv"
+WATCHED = "watched.csv"
 
 
 def write_demo(folder: str) -> str:
     """Returns the config's path. The files of an earlier demo are kept, with any edits, and none is overwritten."""
-    home, config = Path(folder), (files("clickrank.demo") / CONFIG).read_text()
+    home = Path(folder)
+    config = (files("clickrank.demo") / CONFIG).read_text()
     is_ours = (home / CONFIG).is_file() and (home / CONFIG).read_text().startswith(config.partition(":")[0])
     taken = [name for name in (CONFIG, LOG, USERS, FILMS, WATCHED, "out") if (home / name).exists()]
     if home.is_file() or (taken and not is_ours):
@@ -34,12 +33,9 @@ def write_demo(folder: str) -> str:
     home.mkdir(parents=True, exist_ok=True)
     if not is_ours:
         (home / CONFIG).write_text(config)
-    for name, table in {
-        LOG: service.impressions,
-        USERS: service.users,
-        FILMS: service.films,
-        WATCHED: watched,
-    }.items():
+    if LOG not in taken:
+        pq.write_table(service.impressions, home / LOG)
+    for name, table in {USERS: service.users, FILMS: service.films, WATCHED: watched}.items():
         if name not in taken:
-            (pq.write_table if name == LOG else csv.write_csv)(table, home / name)
+            csv.write_csv(table, home / name)
     return str(home / CONFIG)

@@ -17,13 +17,13 @@ _OURS = re.compile(rf"/({_MARK}|{_SUCCESS}|({QUARANTINE}/)?part-[\d-]+\.parquet|
 def refuse_foreign(target: Location) -> None:
     files = [file.path.removeprefix(target.path) for file, _ in target.files()]
     foreign = [name for name in files if f"/{_MARK}" not in files or not _OURS.fullmatch(name)]
-    if foreign:
-        found = (
-            "is a file"
-            if foreign == [""]
-            else f"holds {listing(name[1:] for name in foreign)}, which clickrank did not write"
-        )
-        raise ConfigError(f"The output {target} {found}. Name a new or an empty folder.", "output")
+    if not foreign:
+        return
+    if foreign == [""]:
+        found = "is a file"
+    else:
+        found = f"holds {listing(name[1:] for name in foreign)}, which clickrank did not write"
+    raise ConfigError(f"The output {target} {found}. Name a new or an empty folder.", "output")
 
 
 @contextmanager
@@ -41,11 +41,7 @@ def replacing(target: Location) -> Iterator[Location]:
             (draft / name).write_bytes(b"")
         refuse_foreign(target)
         if not target.is_local:
-            # Without a rename, `_SUCCESS` is what says that the files are whole. The mark keeps them ours.
-            (target / _MARK).write_bytes(b"")
-            for file in sorted(target.children(), key=lambda file: file.name != _SUCCESS):
-                if file.name != _MARK:
-                    file.delete()
+            _empty(target)
         elif target.exists():
             draft.sync()
             target.move(old)
@@ -56,3 +52,11 @@ def replacing(target: Location) -> Iterator[Location]:
                 old.move(target)
             draft.delete()
             old.delete()
+
+
+def _empty(target: Location) -> None:
+    """Without a rename, `_SUCCESS` says that the files are whole, so it goes first. The mark keeps them ours."""
+    (target / _MARK).write_bytes(b"")
+    for file in sorted(target.children(), key=lambda file: file.name != _SUCCESS):
+        if file.name != _MARK:
+            file.delete()

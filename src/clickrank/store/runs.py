@@ -60,7 +60,8 @@ class Run:
 class Store:
     def __init__(self, output: str | os.PathLike[str]) -> None:
         self.folder = Location.of(output)
-        self._runs, self._pointer = self.folder / "runs", self.folder / "current.json"
+        self._runs = self.folder / "runs"
+        self._pointer = self.folder / "current.json"
         self._former = self.folder / "former.json"
         self.checkpoints = self.folder / "_checkpoints"
 
@@ -68,12 +69,14 @@ class Store:
         if not self._pointer.exists():
             return None
         advice = "`clickrank rollback RUN` writes it again."
-        if not isinstance(run := _read_object(self._pointer, advice).get("run"), str):
+        run = _read_object(self._pointer, advice).get("run")
+        if not isinstance(run, str):
             raise DataError(f"{self._pointer} names no run. {advice}", "damaged_model")
         return run
 
     def current(self) -> Run | None:
-        return None if (run := self.current_id()) is None else Run(self._runs / run)
+        run_id = self.current_id()
+        return None if run_id is None else Run(self._runs / run_id)
 
     def usable_current(self, note: Callable[[str, str], None]) -> Run | None:
         """For training, which must be able to replace a damaged model, but not one from a newer version."""
@@ -93,10 +96,8 @@ class Store:
                 raise ConfigError(f"There is no model in {self.folder} yet. Run `clickrank train` first.", "no_model")
             return current
         if not _RUN_ID.fullmatch(run_id) or not (self._runs / run_id / MANIFEST).exists():
-            raise ConfigError(
-                f"{self.folder} has no run {run_id!r}. {suggestion(run_id, (run.id for run in self.runs()))}",
-                "run",
-            )
+            advice = suggestion(run_id, (run.id for run in self.runs()))
+            raise ConfigError(f"{self.folder} has no run {run_id!r}. {advice}", "run")
         return Run(self._runs / run_id)
 
     def runs(self) -> list[Run]:
@@ -144,7 +145,9 @@ class Store:
     def rollback(self, run_id: str | None) -> Run:
         """By default, to the run that the current one replaced."""
         with self.lock():
-            if run_id is None and (run_id := self._predecessor(self.run().id)) is None:
+            if run_id is None:
+                run_id = self._predecessor(self.run().id)
+            if run_id is None:
                 raise ConfigError(f"No earlier run of {self.folder} was ever current. See `clickrank runs`.", "run")
             run = self.run(run_id)
             run.model  # noqa: B018 - only a model that loads may become current.
@@ -158,9 +161,11 @@ class Store:
 
     def prune(self, keep: int, now: datetime) -> None:
         """Call it with the lock held."""
-        current, finished = self.pointed_at(), [run.id for run in self.runs()]
+        current = self.pointed_at()
+        finished = [run.id for run in self.runs()]
         before = [former for former in self.former_ids() if former != current]
-        spared = {current, *before[-1:], current and self._predecessor(current), *finished[-keep:]}
+        predecessor = self._predecessor(current) if current else None
+        spared = {current, predecessor, *before[-1:], *finished[-keep:]}
         for run in map(Run, self._run_folders()):
             is_abandoned = run.id < new_run_id(now - _ABANDONED)
             if run.id not in spared and (run.id in finished or is_abandoned):
@@ -186,9 +191,10 @@ class Store:
 def load(path: str | os.PathLike[str], run: str | None = None) -> Model:
     """The current model of an output folder, or that of one of its runs. `path` may also be a run's own folder."""
     folder = Location.of(path)
-    for model in (folder / "model", folder) if run is None else ():
-        if (model / "model.json").exists():
-            return load_model(model)
+    if run is None:
+        for model in (folder / "model", folder):
+            if (model / "model.json").exists():
+                return load_model(model)
     return Store(path).run(run).model
 
 
