@@ -9,6 +9,7 @@ import pyarrow as pa
 from clickrank import cells
 from clickrank.arrays import Array, KeyIndex, scramble, shard_rows
 from clickrank.engine import Engine, row_shards
+from clickrank.log.dataset import deal_pieces
 from clickrank.log.names import unique
 from clickrank.log.pieces import Piece
 from clickrank.log.reader import Reader, Rows
@@ -51,7 +52,7 @@ def evaluate_lists(
 
     with (
         engine.share((model.scorer, model.exposure)) as shared,
-        engine.deal(pieces, [piece.rows for piece in pieces]) as partitions,
+        deal_pieces(engine, pieces) as partitions,
     ):
         sums = add_up(partitions.exchange(send, shards, measure))
     lists = int(sums["model"]["auc"].sums[0]) if sums else 0
@@ -65,7 +66,7 @@ def _item_keys(piece: Piece, rows: Rows, item: str | None) -> Array:
     """In a log that names no items, each row is an item of its own."""
     if item:
         return cells.key_hashes(rows.table[item])
-    return (rows.positions + (piece.number << 32)).astype(np.uint64)
+    return piece.row_ids(rows.positions).astype(np.uint64)
 
 
 def at_position(table: pa.Table, column: str | None, position: float | None) -> pa.Table:

@@ -10,14 +10,16 @@ from clickrank import cells
 from clickrank.arrays import Array
 from clickrank.engine import Engine
 from clickrank.evaluation.lists import at_position
+from clickrank.log.dataset import deal_pieces
 from clickrank.log.names import unique
 from clickrank.log.pieces import Piece
 from clickrank.log.reader import Reader, Rows
 from clickrank.log.splits import Part
 from clickrank.metrics.off_policy import policy_estimates, policy_sums
-from clickrank.model.catalogue import Catalogue, Ranker
+from clickrank.model.catalogue import Catalogue
 from clickrank.model.exposure import KEY
 from clickrank.model.model import Model
+from clickrank.model.ranker import Ranker
 from clickrank.sums import total
 
 _DEEPEST_SLOT = 100
@@ -55,7 +57,7 @@ def evaluate_policy(
     # Any fixed policy can be evaluated, so the features that need both sides at once are left out of the choice.
     with (
         engine.share((replace(ranker, is_split=True), exposure)) as shared,
-        engine.deal(pieces, [piece.rows for piece in pieces]) as partitions,
+        deal_pieces(engine, pieces) as partitions,
     ):
         sums = total(partitions, measure)
     return policy_estimates(sums) if sums else None

@@ -7,14 +7,15 @@ import numpy as np
 import pyarrow as pa
 
 from clickrank import cells
-from clickrank.arrays import Array, KeyIndex
+from clickrank.arrays import Array
 from clickrank.errors import ConfigError, DataError, listing, suggestion
 from clickrank.log.names import ByName, unique
 from clickrank.log.pieces import PIECE_ROWS, nested_fields
-from clickrank.model.catalogue import Catalogue, Ranker, listed
+from clickrank.model.catalogue import NO_EXCLUSIONS, Catalogue, Exclusions, listed
 from clickrank.model.explanation import logit_shares
 from clickrank.model.exposure import Exposure
 from clickrank.model.preparation import Preparation
+from clickrank.model.ranker import Ranker
 from clickrank.model.scorer import Scorer
 from clickrank.model.tables import as_arrow, prepared_columns
 from clickrank.storage import Location
@@ -97,32 +98,15 @@ class Model:
         `exclude` holds pairs of a user and an item. `exposure` replaces the weight that training chose.
         """
         user, item = self.identities()
-        users, items, log = as_arrow(users), as_arrow(items), self.preparation.log
-        if log.position:
-            users = users.drop_columns([log.position] if log.position in users.column_names else [])
-            users = users.append_column(log.position, pa.repeat(self.preparation.top_position, len(users)))
-        of_items = ByName(nested_fields(items.schema))
-        item_columns = unique(
-            [
-                item,
-                *(name for name in self.columns if of_items.has(name) and name not in (user, log.position)),
-            ]
-        )
-        users = prepared_columns(users, unique([user, *(name for name in self.columns if name not in item_columns)]))
-        items, ranker = (
-            prepared_columns(items, item_columns),
-            Ranker.of(self.scorer, self.terms, self.output(label), item_columns),
-        )
-        for table, name in ((users, user), (items, item)):
-            if len(np.unique(cells.key_hashes(table[name]))) < len(table):
-                raise DataError(f"The column {name!r} repeats an id. Give each once.", "repeated_key")
-        excluded: tuple[Array, ...] = ()
+        users, items = self._sides(as_arrow(users), as_arrow(items))
+        user_keys, item_keys = _distinct_keys(users, user), _distinct_keys(items, item)
+        exclusions = NO_EXCLUSIONS
         if exclude is not None:
-            pairs = prepared_columns(exclude, [user, item])
-            rows = KeyIndex(cells.key_hashes(users[user])).find(cells.key_hashes(pairs[user]))
-            excluded = rows[rows >= 0], cells.key_hashes(pairs[item])[rows >= 0]
-        bonus = self.with_exposure(exposure).bonus(cells.key_hashes(items[item]))
-        picks = Catalogue(ranker, items, cells.whole(items[item]), bonus).top(users, k, *excluded)
+            pairs = np.stack([*map(cells.key_hashes, prepared_columns(exclude, [user, item]).columns)])
+            exclusions = Exclusions.among(user_keys, pairs)
+        ranker = Ranker.of(self.scorer, self.terms, self.output(label), items.column_names)
+        catalogue = Catalogue(ranker, items, cells.whole(items[item]), self.with_exposure(exposure).bonus(item_keys))
+        picks = catalogue.top(users, k, exclusions)
         return listed(self.scorer, picks, {user: users[user].take(picks.users), item: items[item].take(picks.items)})
 
     def identities(self) -> tuple[str, str]:
@@ -148,7 +132,27 @@ class Model:
             raise ConfigError(f"This model has no label {label!r}. {suggestion(label, outputs)}", "label")
         return outputs.index(label) if label else 0
 
+    def _sides(self, users: pa.Table, items: pa.Table) -> tuple[pa.Table, pa.Table]:
+        """Just the model's columns of each. The users get the top slot."""
+        (user, item), position = self.identities(), self.preparation.log.position
+        if position:
+            users = users.select([name for name in users.column_names if name != position])
+            users = users.append_column(position, pa.repeat(self.preparation.top_position, len(users)))
+        offered = ByName(nested_fields(items.schema))
+        of_items = unique(
+            [item, *(name for name in self.columns if offered.has(name) and name not in (user, position))]
+        )
+        of_users = unique([user, *(name for name in self.columns if name not in of_items)])
+        return prepared_columns(users, of_users), prepared_columns(items, of_items)
+
     def _logits(self, table: Any) -> Array:
         table = prepared_columns(table, self.columns)
         starts = range(0, max(len(table), 1), PIECE_ROWS)
         return np.hstack([self.scorer.logits(table.slice(start, PIECE_ROWS)) for start in starts])
+
+
+def _distinct_keys(table: pa.Table, name: str) -> Array:
+    keys = cells.key_hashes(table[name])
+    if len(np.unique(keys)) < len(keys):
+        raise DataError(f"The column {name!r} repeats an id. Give each once.", "repeated_key")
+    return keys

@@ -11,13 +11,14 @@ from clickrank import cells
 from clickrank.arrays import Array, KeyIndex, shard_rows
 from clickrank.engine import Engine, Shared, row_shards
 from clickrank.errors import DataError
+from clickrank.log.dataset import deal_pieces
 from clickrank.log.originals import with_columns, write_part
 from clickrank.log.pieces import Piece
 from clickrank.model.catalogue import Picks, listed
 from clickrank.model.exposure import Exposure
 from clickrank.model.lists import best_first
 from clickrank.ranking.lists_made import list_sums
-from clickrank.ranking.scoring import Scoring
+from clickrank.ranking.scoring import Scored, Scoring
 from clickrank.storage import Location
 from clickrank.sums import add_up
 
@@ -26,24 +27,30 @@ MAX_LIST_ROWS = 100_000_000
 
 @dataclass(frozen=True)
 class _Batch:
+    piece: int
     table: pa.Table
     keys: Array
     """Of the lists."""
-    places: Array
-    """In the input, which settle a tie between two rows of one item."""
     items: pa.Array
     scores: Array
     logits: Array
 
-    def take(self, rows: Array) -> "_Batch":
-        return _Batch(
-            self.table.take(rows),
-            self.keys[rows],
-            self.places[rows],
-            self.items.take(rows),
-            self.scores[rows],
-            self.logits[:, rows],
+    @classmethod
+    def joined(cls, batches: list["_Batch"]) -> "_Batch":
+        """In the order of the input, which settles a tie between two rows of one item."""
+        batches = sorted(batches, key=lambda batch: batch.piece)
+        return cls(
+            piece=batches[0].piece,
+            table=pa.concat_tables([batch.table for batch in batches]),
+            keys=np.hstack([batch.keys for batch in batches]),
+            items=cells.whole(cells.stacked([pa.table({"item": batch.items}) for batch in batches])["item"]),
+            scores=np.hstack([batch.scores for batch in batches]),
+            logits=np.hstack([batch.logits for batch in batches]),
         )
+
+    def take(self, rows: Array) -> "_Batch":
+        table, items = self.table.take(rows), self.items.take(rows)
+        return _Batch(self.piece, table, self.keys[rows], items, self.scores[rows], self.logits[:, rows])
 
 
 @dataclass(frozen=True)
@@ -65,50 +72,56 @@ class CandidateRanking:
                 "limit",
             )
         shards = row_shards(engine, rows)
-        with engine.deal(pieces, [piece.rows for piece in pieces]) as partitions:
+        with deal_pieces(engine, pieces) as partitions:
             return add_up(partitions.exchange(lambda hand: self._send(shards, hand), shards, self._finish))
 
     def _send(self, shards: int, hand: Sequence[Piece]) -> Iterator[tuple[int, Any]]:
+        """Shard 0 also gets the sums that account for the rows, and an empty batch, so that there is an output."""
         for piece in hand:
             scored = self.scoring.score(piece, [self.by, self.item])
-            table = scored.rows.table
-            keys = cells.key_hashes(table[self.by]) if self.by else np.zeros(len(table), np.uint64)
-            items = cells.whole(table[self.item]) if self.item else pa.nulls(len(table))
-            scores = self.scoring.scorer.value.ordering(scored.logits, self.output)
-            if self.exposure:
-                scores = scores + self.exposure.value.bonus(cells.key_hashes(items))
-            rows = self._best(keys, scores, items)[0] if self.top else np.arange(len(table))
-            kept = self.scoring.kept_columns(piece, scored.rows, rows)
-            kept = pa.table([*map(cells.plain, kept.columns)], kept.column_names)
-            places = scored.rows.positions[rows] + (piece.number << 32)
-            batch = _Batch(
-                kept, keys[rows], places, cells.plain(items.take(rows)), scores[rows], scored.logits[:, rows]
-            )
+            batch = self._batch(piece, scored)
             yield 0, scored.sums
-            for shard, own in shard_rows(batch.keys, shards) if len(rows) else [(0, rows)]:
-                yield shard, batch.take(own)
+            if not len(batch.keys):
+                yield 0, batch
+            yield from ((shard, batch.take(own)) for shard, own in shard_rows(batch.keys, shards))
+
+    def _batch(self, piece: Piece, scored: Scored) -> _Batch:
+        """The piece's rows that may still be among the best."""
+        table = scored.rows.table
+        keys = cells.key_hashes(table[self.by]) if self.by else np.zeros(len(table), np.uint64)
+        items = cells.whole(table[self.item]) if self.item else pa.nulls(len(table))
+        scores = self.scoring.scorer.value.ordering(scored.logits, self.output)
+        if self.exposure:
+            scores = scores + self.exposure.value.bonus(cells.key_hashes(items))
+        rows = self._best(keys, scores, items)[0] if self.top else np.arange(len(table))
+        kept = self.scoring.kept_columns(piece, scored.rows, rows)
+        return _Batch(
+            piece=piece.number,
+            table=pa.table([*map(cells.plain, kept.columns)], kept.column_names),
+            keys=keys[rows],
+            items=cells.plain(items.take(rows)),
+            scores=scores[rows],
+            logits=scored.logits[:, rows],
+        )
 
     def _finish(self, shard: int, received: list[Any]) -> dict[str, Any]:
         sums = add_up(part for part in received if isinstance(part, dict))
-        batches = sorted(
-            (part for part in received if isinstance(part, _Batch)),
-            key=lambda part: part.places.max(initial=0),
-        )
+        batches = [part for part in received if isinstance(part, _Batch)]
         if not batches:
             return sums
-        keys, scores, logits = (
-            np.hstack([getattr(one, name) for one in batches]) for name in ("keys", "scores", "logits")
-        )
-        items = cells.whole(cells.stacked([pa.table({"item": one.items}) for one in batches])["item"])
-        rows, ranks = self._best(keys, scores, items)
-        table, scorer = pa.concat_tables([one.table for one in batches]).take(rows), self.scoring.scorer.value
-        if self.exposure:
-            picks = Picks(np.cumsum(ranks == 1), rows, scores[rows], scorer.ordering(logits[:, rows], self.output))
-            table = listed(scorer, picks, dict(zip(table.column_names, table.columns, strict=True)))
-        else:
-            table = with_columns(table, {"rank": ranks.astype(np.int32), **scorer.columns(logits[:, rows])})
-        write_part(self.folder, shard, table)
-        return sums | list_sums(ranks, cells.key_hashes(items.take(rows)) if self.exposure else None)
+        every = _Batch.joined(batches)
+        rows, ranks = self._best(every.keys, every.scores, every.items)
+        ranked = every.take(rows)
+        write_part(self.folder, shard, self._output(ranked, ranks))
+        return sums | list_sums(ranks, cells.key_hashes(ranked.items) if self.exposure else None)
+
+    def _output(self, ranked: _Batch, ranks: Array) -> pa.Table:
+        scorer, table = self.scoring.scorer.value, ranked.table
+        if not self.exposure:
+            return with_columns(table, {"rank": ranks.astype(np.int32), **scorer.columns(ranked.logits)})
+        logits = scorer.ordering(ranked.logits, self.output)
+        picks = Picks(np.cumsum(ranks == 1), np.arange(len(ranks)), ranked.scores, logits)
+        return listed(scorer, picks, {name: table[name] for name in table.column_names})
 
     def _best(self, keys: Array, scores: Array, items: pa.Array) -> tuple[Array, Array]:
         return best_first(KeyIndex(keys).groups()[1], scores, lambda rows: cells.ranks(items.take(rows)), self.top)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import reduce
+from functools import partial, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,84 +11,43 @@ import pyarrow as pa
 from clickrank import cells
 from clickrank.arrays import Array, KeyIndex, shard_rows
 from clickrank.engine import Engine, Shared, row_shards
-from clickrank.log.names import INTERNAL
-from clickrank.log.originals import Originals, write_part
+from clickrank.log.originals import write_part
 from clickrank.log.pieces import PIECE_ROWS, Footer, Piece
 from clickrank.log.staging import write_pieces
-from clickrank.model.catalogue import Catalogue, Picks, Ranker, listed
+from clickrank.model.catalogue import Catalogue, Exclusions, Picks, listed
 from clickrank.model.exposure import Exposure
 from clickrank.model.lists import best_first
+from clickrank.model.ranker import Ranker
+from clickrank.ranking.listing import Listing
 from clickrank.ranking.lists_made import list_sums
-from clickrank.ranking.scoring import GoodRows
 from clickrank.storage import Location
 from clickrank.sums import add_up
 
 ITEMS_AT_ONCE = 2_000_000
 _PICKS_AT_ONCE = 2_000_000
+_PAIRS_WORTH_A_TASK = 10_000_000
 
 
 @dataclass(frozen=True)
-class Listing:
-    """The users or the items."""
-
-    pieces: Sequence[Piece]
-    good: GoodRows
-    id: str
-    columns: Sequence[str]
-    """With the id."""
-    originals: Originals
-    """Of the id."""
-    is_raw: bool = False
-    """Pairs are prepared as a whole, so they take each side's columns as they came."""
-
-    @property
-    def key(self) -> str:
-        """The column of the prepared id."""
-        return f"{INTERNAL}id_{self.id}" if self.is_raw else self.id
-
-    @property
-    def rows(self) -> int:
-        return sum(piece.rows for piece in self.pieces)
-
-    def read(self, piece: Piece) -> pa.Table:
-        rows, _ = self.good.read(piece, [self.id] if self.is_raw else self.columns)
-        if not self.is_raw:
-            return pa.table({name: cells.plain(rows.table[name]) for name in self.columns})
-        raw = piece.read(self.columns, extras=False).take(rows.positions)
-        return pa.table(
-            {name: cells.plain(raw[name]) for name in self.columns} | {self.key: cells.plain(rows.table[self.id])}
-        )
-
-    def ids(self, table: pa.Table) -> pa.Array:
-        return cells.whole(self.originals.of(table)[self.id])
-
-    def parts(self, size: int) -> Iterator[pa.Table]:
-        held: list[pa.Table] = []
-        for piece in self.pieces:
-            held.append(self.read(piece))
-            if sum(map(len, held)) >= size or piece is self.pieces[-1]:
-                yield cells.stacked(held)
-                held = []
-
-
-@dataclass(frozen=True)
-class Audience:
-    """One shard's users, with their exclusions."""
+class _Audience:
+    """Some users, with their exclusions."""
 
     table: pa.Table
-    excluded_rows: Array
-    excluded_keys: Array
+    exclusions: Exclusions
 
-    def slice(self, start: int, size: int) -> "Audience":
-        own = (self.excluded_rows >= start) & (self.excluded_rows < start + size)
-        return Audience(self.table.slice(start, size), self.excluded_rows[own] - start, self.excluded_keys[own])
+    def batches(self, size: int) -> Iterator["_Audience"]:
+        users, item_keys = self.exclusions
+        for start in range(0, len(self.table), size):
+            own = (users >= start) & (users < start + size)
+            yield _Audience(self.table.slice(start, size), Exclusions(users[own] - start, item_keys[own]))
 
 
 class _Part(NamedTuple):
+    """Of the catalogue, with its items' ids and their hashes."""
+
     catalogue: Catalogue
     ids: pa.Array
     keys: Array
-    """The hashes of the ids."""
 
 
 class _Best(NamedTuple):
@@ -106,99 +65,86 @@ class CatalogueRanking:
     def rank(
         self, engine: Engine, ranker: Shared[Ranker], exposure: Shared[Exposure], top: int, folder: Location
     ) -> dict[str, Any]:
-        def finish(shard: int, audience: Audience) -> dict[str, Any]:
-            step = max(1, _PICKS_AT_ONCE // min(top, max(self.items.rows, 1)))
-            # One part of the catalogue stays ready; several are read again for each batch of users.
-            ready = [*self._catalogues(ranker.value, exposure.value)] if self.items.rows <= ITEMS_AT_ONCE else None
-            found = []
-            for batch, start in enumerate(range(0, len(audience.table), step)):
-                some = audience.slice(start, step)
-                picks, ids, keys = _merged(ready or self._catalogues(ranker.value, exposure.value), some, top)
-                table = listed(
-                    ranker.value.scorer,
-                    picks,
-                    {self.users.id: self.users.ids(some.table).take(picks.users), self.items.id: ids},
-                )
+        def write_lists(shard: int, audience: _Audience) -> dict[str, Any]:
+            parts = partial(self._parts, ranker.value, exposure.value)
+            # A catalogue of one part stays ready; several are read again for each batch of users.
+            ready = list(parts()) if self.items.rows <= ITEMS_AT_ONCE else None
+            sums = []
+            for batch, some in enumerate(audience.batches(max(1, _PICKS_AT_ONCE // min(top, self.items.rows)))):
+                best = _best_of(ready or parts(), some, top)
+                ids = {self.users.id: self.users.ids(some.table).take(best.picks.users), self.items.id: best.ids}
+                table = listed(ranker.value.scorer, best.picks, ids)
                 write_part(folder, shard, table, batch)
-                found.append(list_sums(table["rank"].to_numpy(), keys))
-            return add_up(found)
+                sums.append(list_sums(table["rank"].to_numpy(), best.keys))
+            return add_up(sums)
 
-        return self._by_user(engine, finish)
+        return self._by_user(engine, write_lists)
 
     def write_pairs(self, engine: Engine, folder: Location) -> tuple[list[Footer], dict[str, Any]]:
         """Every pair that is not excluded, for the columns that only Spark SQL can work out."""
 
-        def pairs(audience: Audience) -> Iterator[pa.Table]:
-            for items in self.items.parts(PIECE_ROWS):
-                step, index = (
-                    max(1, PIECE_ROWS // max(len(items), 1)),
-                    KeyIndex(cells.key_hashes(items[self.items.key])),
-                )
-                for some in (audience.slice(start, step) for start in range(0, len(audience.table), step)):
-                    allowed, found = (
-                        np.ones((len(some.table), len(items)), bool),
-                        index.find(some.excluded_keys),
-                    )
-                    allowed[some.excluded_rows[found >= 0], found[found >= 0]] = False
-                    left, right = (
-                        side.take(rows) for side, rows in zip((some.table, items), np.nonzero(allowed), strict=True)
-                    )
-                    yield pa.table([*left.columns, *right.columns], [*left.column_names, *right.column_names])
+        def write(shard: int, audience: _Audience) -> dict[str, Any]:
+            return {"footers": write_pieces(self._pairs(audience), folder / str(shard))}
 
-        sums = self._by_user(
-            engine, lambda shard, audience: {"footers": write_pieces(pairs(audience), folder / str(shard))}
-        )
+        sums = self._by_user(engine, write)
         return sums.pop("footers", []), sums
 
-    def _catalogues(self, ranker: Ranker, exposure: Exposure) -> Iterator[_Part]:
+    def _parts(self, ranker: Ranker, exposure: Exposure) -> Iterator[_Part]:
         for items in self.items.parts(ITEMS_AT_ONCE):
-            ids, keys = self.items.ids(items), cells.key_hashes(items[self.items.key])
+            ids, keys = self.items.ids(items), self.items.keys(items)
             yield _Part(Catalogue(ranker, items, ids, exposure.bonus(keys)), ids, keys)
 
-    def _by_user(self, engine: Engine, finish: Callable[[int, Audience], dict[str, Any]]) -> dict[str, Any]:
+    def _pairs(self, audience: _Audience) -> Iterator[pa.Table]:
+        for items in self.items.parts(PIECE_ROWS):
+            index = KeyIndex(self.items.keys(items))
+            for some in audience.batches(max(1, PIECE_ROWS // max(len(items), 1))):
+                allowed = np.ones((len(some.table), len(items)), bool)
+                allowed[some.exclusions.rows_in(index)] = False
+                user_rows, item_rows = np.nonzero(allowed)
+                columns = [*some.table.take(user_rows).columns, *items.take(item_rows).columns]
+                yield pa.table(columns, [*some.table.column_names, *items.column_names])
+
+    def _by_user(self, engine: Engine, finish: Callable[[int, _Audience], dict[str, Any]]) -> dict[str, Any]:
         sources = [(piece, True) for piece in self.users.pieces] + [(piece, False) for piece in self.exclusions]
         rows = [piece.rows for piece, _ in sources]
-        shards = max(row_shards(engine, sum(rows)), min(engine.cores, sum(rows) * self.items.rows // 10**7))
-
-        def send(hand: Sequence[tuple[Piece, bool]]) -> Iterator[tuple[int, Any]]:
-            for piece, holds_users in hand:
-                if holds_users:
-                    table = self.users.read(piece)
-                    yield from (
-                        (shard, table.take(own))
-                        for shard, own in shard_rows(cells.key_hashes(table[self.users.key]), shards)
-                    )
-                else:
-                    pairs = np.stack([*map(cells.key_hashes, piece.read([self.users.id, self.items.id]).columns)])
-                    yield from ((shard, pairs[:, own]) for shard, own in shard_rows(pairs[0], shards))
-
-        def gather(shard: int, received: list[Any]) -> dict[str, Any]:
-            if not (tables := [part for part in received if isinstance(part, pa.Table)]):
-                return {}
-            users = cells.stacked(tables)
-            pairs = np.hstack(
-                [np.zeros((2, 0), np.uint64), *(part for part in received if isinstance(part, np.ndarray))]
-            )
-            found = KeyIndex(cells.key_hashes(users[self.users.key])).find(pairs[0])
-            return finish(shard, Audience(users, found[found >= 0], pairs[1, found >= 0])) | {
-                "exclusions": int((found >= 0).sum())
-            }
-
+        busy_cores = min(engine.cores, self.users.rows * self.items.rows // _PAIRS_WORTH_A_TASK)
+        shards = max(row_shards(engine, sum(rows)), busy_cores)
         with engine.deal(sources, rows) as partitions:
-            return add_up(partitions.exchange(send, shards, gather))
+            return add_up(partitions.exchange(partial(self._send, shards), shards, partial(self._gather, finish)))
+
+    def _send(self, shards: int, hand: Sequence[tuple[Piece, bool]]) -> Iterator[tuple[int, Any]]:
+        """Users travel as tables, and exclusions as arrays of hashes."""
+        for piece, holds_users in hand:
+            if holds_users:
+                table = self.users.read(piece)
+                yield from ((shard, table.take(own)) for shard, own in shard_rows(self.users.keys(table), shards))
+            else:
+                pairs = np.stack([*map(cells.key_hashes, piece.read([self.users.id, self.items.id]).columns)])
+                yield from ((shard, pairs[:, own]) for shard, own in shard_rows(pairs[0], shards))
+
+    def _gather(
+        self, finish: Callable[[int, _Audience], dict[str, Any]], shard: int, received: list[Any]
+    ) -> dict[str, Any]:
+        tables = [part for part in received if isinstance(part, pa.Table)]
+        if not tables:
+            return {}
+        users = cells.stacked(tables)
+        pairs = [part for part in received if isinstance(part, np.ndarray)]
+        exclusions = Exclusions.among(self.users.keys(users), np.hstack([np.zeros((2, 0), np.uint64), *pairs]))
+        return finish(shard, _Audience(users, exclusions)) | {"exclusions": len(exclusions.users)}
 
 
-def _merged(parts: Iterable[_Part], audience: Audience, top: int) -> _Best:
+def _best_of(parts: Iterable[_Part], audience: _Audience, top: int) -> _Best:
     """The best of each part of the catalogue, merged as they come."""
 
-    def best_of(part: _Part) -> _Best:
-        picks = part.catalogue.top(audience.table, top, audience.excluded_rows, audience.excluded_keys)
+    def searched(part: _Part) -> _Best:
+        picks = part.catalogue.top(audience.table, top, audience.exclusions)
         return _Best(picks, part.ids.take(picks.items), part.keys[picks.items])
 
-    def better(one: _Best, other: _Best) -> _Best:
-        picks = Picks(*map(np.concatenate, zip(one.picks, other.picks, strict=True)))
+    def merged(one: _Best, other: _Best) -> _Best:
+        picks = Picks.joined([one.picks, other.picks])
         ids, keys = pa.concat_arrays([one.ids, other.ids]), np.concatenate([one.keys, other.keys])
         rows, _ = best_first(picks.users, picks.scores, lambda tied: cells.ranks(ids.take(tied)), top)
-        return _Best(Picks(*(values[rows] for values in picks)), ids.take(rows), keys[rows])
+        return _Best(picks.take(rows), ids.take(rows), keys[rows])
 
-    return reduce(better, map(best_of, parts))
+    return reduce(merged, map(searched, parts))

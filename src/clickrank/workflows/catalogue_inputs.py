@@ -11,7 +11,8 @@ from clickrank.log.names import Names, unique
 from clickrank.log.originals import Originals, Quarantine
 from clickrank.log.pieces import Piece
 from clickrank.log.repeats import first_repeated
-from clickrank.ranking.catalogue import CatalogueRanking, Listing
+from clickrank.ranking.catalogue import CatalogueRanking
+from clickrank.ranking.listing import Listing
 from clickrank.ranking.scoring import GoodRows
 from clickrank.storage import Location
 from clickrank.workflows.applying import Applier
@@ -50,9 +51,8 @@ def open_catalogue(
         excluded = _open(applier, exclude_path, [user, item])
         excluded.refuse_broken_lines(applier.job.engine(excluded.rows))
         exclusions = applier.prepare(applier.for_catalogue(excluded), [user, item]).data.pieces
-    return CatalogueInputs(
-        CatalogueRanking(user_listing, item_listing, exclusions), (user_account, item_account), pairs
-    )
+    ranking = CatalogueRanking(user_listing, item_listing, exclusions)
+    return CatalogueInputs(ranking, (user_account, item_account), pairs)
 
 
 def _open(applier: Applier, path: str, ids: list[str]) -> Dataset:

@@ -5,9 +5,10 @@ import numpy as np
 from clickrank.evaluation.pointwise import Evaluation
 from clickrank.log.names import unique
 from clickrank.log.splits import Part
-from clickrank.model.catalogue import Ranker
 from clickrank.model.exposure import Exposure
-from clickrank.ranking.exposure import DEFAULT_WEIGHT, ItemCounts, choose_exposure, count_items, item_columns
+from clickrank.model.ranker import Ranker
+from clickrank.ranking.exposure import DEFAULT_WEIGHT, choose_exposure
+from clickrank.ranking.item_counts import ItemCounts, count_items, item_columns
 from clickrank.training.rows import pieces_of
 from clickrank.workflows.fitting import Fitted
 from clickrank.workflows.intake import Intake

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from clickrank.errors import DataError, suggestion
+from clickrank.log.dataset import Dataset
 from clickrank.log.names import unique
 from clickrank.ranking.candidates import CandidateRanking
 from clickrank.storage import Location
@@ -25,23 +26,16 @@ def rank_candidates(
     as_of: str | None = None,
 ) -> dict[str, Any]:
     stored = Store(job.config.output).run(run)
-    applier, log, number = (
-        Applier(job, stored.model, as_of),
-        stored.model.preparation.log,
-        stored.model.output(label),
-    )
+    applier, number = Applier(job, stored.model, as_of), stored.model.output(label)
+    log = applier.log
     with writing(applier, input, output, keep, [by, log.request, log.user, log.item], top_slot=True) as task:
         data = task.ready.data
         if by and not applier.can_make(data, by):
             raise DataError(f"--by: {data.name} has no column {by!r}. {suggestion(by, data.fields)}", "columns")
-        by, item = (
-            next((name for name in unique(names) if applier.can_make(data, name)), None)
-            for names in ([by, log.request, log.user], [log.item])
-        )
+        by, item = _first_given(applier, data, [by, log.request, log.user]), _first_given(applier, data, [log.item])
+        ranking = CandidateRanking(task.scoring, by, item, top, number, task.folder)
         with job.clock.stage("rank", f"Ranking within each {by!r}" if by else "Ranking one list"):
-            sums = CandidateRanking(task.scoring, by, item, top, number, task.folder).run(
-                task.ready.engine, data.pieces
-            )
+            sums = ranking.run(task.ready.engine, data.pieces)
         summary = applier.account(task.ready, sums)
     summary["rows"]["written"] = sums["written"]
     return {
@@ -53,3 +47,7 @@ def rank_candidates(
         **summary,
         **job.summary(),
     }
+
+
+def _first_given(applier: Applier, data: Dataset, names: list[str | None]) -> str | None:
+    return next((name for name in unique(names) if applier.can_make(data, name)), None)

@@ -5,8 +5,8 @@ from typing import Any
 from clickrank.log.dataset import Dataset, Origin
 from clickrank.log.names import unique
 from clickrank.log.originals import Originals
-from clickrank.model.catalogue import Ranker
 from clickrank.model.exposure import Exposure
+from clickrank.model.ranker import Ranker
 from clickrank.ranking.candidates import CandidateRanking
 from clickrank.ranking.catalogue import CatalogueRanking
 from clickrank.ranking.lists_made import variety

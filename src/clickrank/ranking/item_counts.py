@@ -1,0 +1,122 @@
+"""How often each item was shown and clicked lately, and the columns that describe it."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from clickrank import cells
+from clickrank.arrays import Array, KeyIndex, shard_rows
+from clickrank.engine import Engine, row_shards
+from clickrank.features.plan import history_columns
+from clickrank.log.dataset import deal_pieces
+from clickrank.log.history import HistoryPlan
+from clickrank.log.pieces import Piece
+from clickrank.log.reader import Reader, Rows
+from clickrank.log.splits import Part
+from clickrank.log.times import DAY_MICROS
+from clickrank.model.exposure import CLICKS, IMPRESSIONS, KEY, Exposure
+
+WINDOWS = (7, 28, 91, 182, 365, 730, None)
+MAX_ITEMS = 1_000_000
+_ROWS_PER_ITEM = 10  # A guess, by which the shards are sized.
+_AGREEMENT = 0.95
+_COMPARED_LISTS = 200
+
+
+@dataclass(frozen=True)
+class ItemCounts:
+    keys: Array
+    times: Array
+    """Of each item's latest row, which `table` holds."""
+    counts: Array
+    """(impressions and clicks, windows, items)."""
+    table: pa.Table
+
+    @classmethod
+    def of(cls, rows: Rows, columns: list[str], end: int) -> "ItemCounts":
+        keys = cells.key_hashes(rows.table[columns[0]])
+        times = np.zeros(len(rows), np.int64) if rows.times is None else rows.times
+        weights = np.ones(len(rows)) if rows.weights is None else rows.weights
+        latest, items = _latest(keys, times)
+        shortest_window = np.searchsorted(np.array(WINDOWS[:-1]) * DAY_MICROS, end - times)
+        places, size = shortest_window * len(latest) + items, len(WINDOWS) * len(latest)
+        sums = [np.bincount(places, amounts, size) for amounts in (weights, weights * np.minimum(rows.labels[0], 1))]
+        table = pa.table({name: cells.plain(rows.table[name].take(latest)) for name in columns})
+        return cls(keys[latest], times[latest], np.reshape(sums, (2, len(WINDOWS), -1)).cumsum(axis=1), table)
+
+    @classmethod
+    def merged(cls, parts: list["ItemCounts"]) -> "ItemCounts":
+        keys = np.concatenate([part.keys for part in parts])
+        times = np.concatenate([part.times for part in parts])
+        counts = np.concatenate([part.counts for part in parts], axis=-1)
+        latest, items = _latest(keys, times)
+        sums = [np.bincount(items, own, len(latest)) for own in counts.reshape(-1, len(keys))]
+        table = cells.stacked([part.table for part in parts]).take(latest)
+        return cls(keys[latest], times[latest], np.reshape(sums, (2, len(WINDOWS), -1)), table)
+
+    def take(self, rows: Array) -> "ItemCounts":
+        return ItemCounts(self.keys[rows], self.times[rows], self.counts[..., rows], self.table.take(rows))
+
+    def most_shown(self, most: int) -> "ItemCounts":
+        return self.take(np.lexsort((self.keys, -self.counts[0].sum(axis=0)))[:most])
+
+    def impressions(self, window: int | None) -> Array:
+        return self.counts[0, WINDOWS.index(window)]
+
+    def exposure(self, weight: float, window: int | None) -> Exposure:
+        impressions, clicks = self.counts[:, WINDOWS.index(window)]
+        counted = {KEY: self.keys.view(np.int64), IMPRESSIONS: impressions, CLICKS: clicks}
+        described = {name: self.table[name] for name in self.table.column_names}
+        return Exposure(weight, window, pa.table(counted | described))
+
+
+def count_items(
+    engine: Engine, pieces: Sequence[Piece], reader: Reader, parts: Sequence[Part], columns: list[str], end: int | None
+) -> ItemCounts:
+    """The item's id is the first of `columns`."""
+    shards = row_shards(engine, sum(piece.rows for piece in pieces) // _ROWS_PER_ITEM)
+
+    def send(hand: Sequence[Piece]) -> Iterator[tuple[int, ItemCounts]]:
+        for piece in hand:
+            counts = ItemCounts.of(reader.read(piece, columns, parts, timed=True), columns, end or 0)
+            yield from ((shard, counts.take(own)) for shard, own in shard_rows(counts.keys, shards))
+
+    def finish(_: int, received: list[ItemCounts]) -> ItemCounts:
+        return ItemCounts.merged(received).most_shown(2 * MAX_ITEMS // shards + 1000)
+
+    with deal_pieces(engine, pieces) as partitions:
+        return ItemCounts.merged(partitions.exchange(send, shards, finish)).most_shown(MAX_ITEMS)
+
+
+def item_columns(rows: pa.Table, item: str, candidates: Sequence[str], history: HistoryPlan) -> list[str]:
+    """The columns that describe the item: those on which its rows agree, and the history of those."""
+    first = KeyIndex(cells.key_hashes(rows[item])).first
+    later = np.flatnonzero(first != np.arange(len(first)))
+    others = [name for name in candidates if name != item and len(later)]
+    own = [item, *(name for name in others if _agrees(rows[name], later, first[later]))]
+    histories = [name for key in history.keys if set(key) <= set(own) for name in history_columns(key)]
+    return own + [name for name in histories if name not in own]
+
+
+def _agrees(column: pa.ChunkedArray, rows: Array, twins: Array) -> bool:
+    if pa.types.is_struct(column.type):
+        column = pc.struct_field(column, "values")
+    if cells.is_list(column.type):
+        ours, theirs = (column.take(some[:_COMPARED_LISTS]).to_pylist() for some in (rows, twins))
+        return bool(np.mean([one == other for one, other in zip(ours, theirs, strict=True)]) >= _AGREEMENT)
+    keys = cells.key_hashes(column)
+    agreement = np.mean(keys[rows] == keys[twins])
+    # A column that is nearly constant agrees with anything.
+    by_chance = np.mean(keys[rows] == keys[np.roll(twins, len(twins) // 2)])
+    return bool(agreement >= _AGREEMENT and 1 - agreement < (1 - by_chance) / 4)
+
+
+def _latest(keys: Array, times: Array) -> tuple[Array, Array]:
+    """The last row of each key, and each row's key's number."""
+    examples, groups = KeyIndex(keys).groups()
+    order = np.argsort(times, kind="stable")
+    examples[groups[order]] = order
+    return examples, groups

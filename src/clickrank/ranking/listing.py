@@ -1,0 +1,55 @@
+"""The users or the items of a catalogue ranking."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import pyarrow as pa
+
+from clickrank import cells
+from clickrank.arrays import Array
+from clickrank.log.names import INTERNAL
+from clickrank.log.originals import Originals
+from clickrank.log.pieces import Piece
+from clickrank.ranking.scoring import GoodRows
+
+
+@dataclass(frozen=True)
+class Listing:
+    pieces: Sequence[Piece]
+    good: GoodRows
+    id: str
+    columns: Sequence[str]
+    """With the id."""
+    originals: Originals
+    """Of the id."""
+    is_raw: bool = False
+    """Pairs are prepared as a whole, so they take each side's columns as they came."""
+
+    @property
+    def rows(self) -> int:
+        return sum(piece.rows for piece in self.pieces)
+
+    def read(self, piece: Piece) -> pa.Table:
+        rows, _ = self.good.read(piece, [self.id] if self.is_raw else self.columns)
+        table = piece.read(self.columns, extras=False).take(rows.positions) if self.is_raw else rows.table
+        columns = {name: table[name] for name in self.columns} | {self._prepared_id: rows.table[self.id]}
+        return pa.table({name: cells.plain(column) for name, column in columns.items()})
+
+    def parts(self, size: int) -> Iterator[pa.Table]:
+        held: list[pa.Table] = []
+        for piece in self.pieces:
+            held.append(self.read(piece))
+            if sum(map(len, held)) >= size or piece is self.pieces[-1]:
+                yield cells.stacked(held)
+                held = []
+
+    def ids(self, table: pa.Table) -> pa.Array:
+        """As they are written to the output."""
+        return cells.whole(self.originals.of(table)[self.id])
+
+    def keys(self, table: pa.Table) -> Array:
+        return cells.key_hashes(table[self._prepared_id])
+
+    @property
+    def _prepared_id(self) -> str:
+        return f"{INTERNAL}id_{self.id}" if self.is_raw else self.id
