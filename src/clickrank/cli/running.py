@@ -5,6 +5,7 @@ import gc
 import json
 import signal
 import sys
+import time
 import traceback
 from collections.abc import Callable
 from contextlib import redirect_stdout
@@ -14,7 +15,6 @@ from importlib import import_module
 from typing import Any
 
 import click
-import psutil
 
 from clickrank.cli.terminal import progress_on_stderr
 from clickrank.config import Config, load_config
@@ -24,6 +24,7 @@ from clickrank.redaction import redact
 REJECTED, INTERRUPTED = 4, 130
 _OBJECTS_PER_COLLECTION = 100_000  # At the default, collecting takes a quarter of the time of our imports.
 _LONGEST_ERROR = 2000
+_BEGAN = time.time()  # The process's own start time is known only to the second.
 Summary = dict[str, Any]
 
 
@@ -42,7 +43,7 @@ class Invocation:
         module, _, function = workflow.partition(".")
         work = getattr(import_module(f"clickrank.workflows.{module}"), function)
         job_type = import_module("clickrank.workflows.job").Job
-        with job_type(config, began=psutil.Process().create_time(), verbose=self.verbose) as job:
+        with job_type(config, began=_BEGAN, verbose=self.verbose) as job:
             return work(job, **options)
 
 

@@ -37,7 +37,7 @@ def watched(context: SparkContext, tally: Path | None, items: int) -> Iterator[N
 
     def share_done() -> float:
         if tally:
-            return min(tally.stat().st_size / items, 1.0)
+            return tally.stat().st_size / items
         tracker = context.statusTracker()
         stages = [stage for stage in map(tracker.getStageInfo, tracker.getActiveStageIds()) if stage]
         return sum(stage.numCompletedTasks for stage in stages) / sum(stage.numTasks for stage in stages)
@@ -45,7 +45,10 @@ def watched(context: SparkContext, tally: Path | None, items: int) -> Iterator[N
     def watch() -> None:
         while not ended.wait(_LOOK_EVERY_SECONDS):
             with suppress(Exception):  # Nothing is done yet, or the job has just ended.
-                report("going through the rows", share_done())
+                if (done := share_done()) < 1:
+                    report("going through the rows", done)
+                else:
+                    report("putting the results together")
 
     threading.Thread(target=watch, daemon=True).start()
     try:
