@@ -1,15 +1,30 @@
 """The one way in which loops are compiled."""
 
 from collections.abc import Callable
-from typing import TypeVar
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, TypeVar
 
 import numba
+from numba.core.caching import FunctionCache
 
 Loop = TypeVar("Loop", bound=Callable[..., object])
 
 
+class _Cache(FunctionCache):  # type: ignore[misc]
+    """numba's own fails the call when the disk is full, although the loop is compiled by then."""
+
+    def save_overload(self, signature: Any, result: Any) -> None:
+        try:
+            super().save_overload(signature, result)
+        except OSError:
+            # The index is written first, and would point at the code of an older version of the loop.
+            with suppress(OSError):
+                Path(self._cache_file._index_path).unlink()
+
+
 def compiled(loop: Loop) -> Loop:
-    try:
-        return numba.njit(nogil=True, error_model="numpy", cache=True)(loop)
-    except RuntimeError:  # A read-only installation with no home folder has nowhere to cache.
-        return numba.njit(nogil=True, error_model="numpy")(loop)
+    dispatcher: Any = numba.njit(nogil=True, error_model="numpy")(loop)
+    with suppress(RuntimeError):  # A read-only installation with no home folder has nowhere to cache.
+        dispatcher._cache = _Cache(loop)
+    return dispatcher
