@@ -7,14 +7,19 @@ from typing import Any, TypeVar
 
 import numba
 from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 
 Loop = TypeVar("Loop", bound=Callable[..., object])
 
 
 class _Cache(FunctionCache):  # type: ignore[misc]
-    """numba's own fails the call when the disk is full, although the loop is compiled by then."""
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        """numba's own first imports its whole compiler, in each process. Compiled loops need only the runtime."""
+        rtsys.initialize(context)
+        return self._load_overload(signature, context)
 
     def save_overload(self, signature: Any, result: Any) -> None:
+        """numba's own fails the call when the disk is full, although the loop is compiled by then."""
         try:
             super().save_overload(signature, result)
         except OSError:

@@ -69,6 +69,7 @@ def _coarsened(keys: Array, amounts: Array, dropped: int, most_bins: int) -> His
     bits = 0
     if len(differences) >= most_bins:
         bits = int(np.partition(differences, -most_bins)[-most_bins]).bit_length()
-    starts = np.flatnonzero(np.concatenate([[True], differences >> np.uint64(bits) > 0]))
-    sums = np.add.reduceat(amounts[:, order], starts, axis=1)
-    return Histogram(keys[starts] >> bits, sums, dropped + bits, most_bins)
+    is_first = np.concatenate([[True], differences >> np.uint64(bits) > 0])
+    bins = np.cumsum(is_first) - 1
+    sums = np.stack([np.bincount(bins, own.take(order)) for own in amounts])
+    return Histogram(keys.take(np.flatnonzero(is_first)) >> bits, sums, dropped + bits, most_bins)

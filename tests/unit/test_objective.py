@@ -54,7 +54,7 @@ def test_curvature_is_the_hessian():
     with objective_of(DriverEngine(), block, design, Logistic(), parts=3) as objective:
         curvature = objective.at(weights, curvature=True).curvature
     np.testing.assert_allclose(curvature.diagonal, hessian.diagonal(), atol=1e-14)
-    np.testing.assert_allclose(curvature.block, hessian[np.ix_(curvature.slots, curvature.slots)], atol=1e-14)
+    np.testing.assert_allclose(curvature.block, np.tril(hessian[np.ix_(curvature.slots, curvature.slots)]), atol=1e-14)
 
 
 @pytest.mark.parametrize("parts", [2, 11])

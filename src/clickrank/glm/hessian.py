@@ -15,7 +15,7 @@ from clickrank.glm.matrices import Dense
 @dataclass(frozen=True)
 class HessianSums:
     half: Array
-    """With its transpose added, the block."""
+    """A lower triangle, packed line by line. With its transpose added, it is the block."""
     weight: float
     outside: Array
     """Of the entries that are not in the block: the sum of their squares, and of each row's total, squared."""
@@ -23,38 +23,54 @@ class HessianSums:
     def __add__(self, other: "HessianSums") -> "HessianSums":
         return HessianSums(self.half + other.half, self.weight + other.weight, self.outside + other.outside)
 
+    def mean(self, size: int) -> Array:
+        """The block's lower triangle, with zeros above it."""
+        lower = np.zeros((size, size))
+        for line, start in enumerate(_line_starts(np.arange(size)).tolist()):
+            np.divide(self.half[start : start + line + 1], max(self.weight, 1e-300), lower[line, : line + 1])
+        lower[np.diag_indices(size)] *= 2
+        return lower
+
 
 def hessian_sums(blocks: Iterable[Block], loss: Loss, weights: Array, slots: Array, stride: int) -> HessianSums:
     """Over every `stride`th row, for some slots, of which the bias is the first."""
     places = np.full(weights.shape[1], -1, np.int32)
     places[slots] = np.arange(len(slots))
-    half = np.zeros((len(slots), len(slots)))
+    half = np.zeros(len(slots) * (len(slots) + 1) // 2)
     weight = 0.0
     outside = np.zeros(2)
     for whole in blocks:
         block = whole.take(np.arange(0, len(whole), stride)) if stride > 1 else whole
-        outside += _add_block(block, block.weighted(loss.curvature(block.logits(weights))), places, half)
+        outside += _add_block(block, block.weighted(loss.curvature(block.logits(weights))), places, len(slots), half)
         weight += block.weight
     return HessianSums(half, weight, outside)
 
 
-def _add_block(block: Block, curvature: Array, places: Array, half: Array) -> tuple[float, float]:
+def _add_block(block: Block, curvature: Array, places: Array, size: int, half: Array) -> tuple[float, float]:
     bias = np.arange(len(block)), np.zeros(len(block), np.int64), np.ones(len(block))
     entries = [bias, *(matrix.entries() for matrix in block.matrices if not isinstance(matrix, Dense))]
     rows, slots, values = map(np.concatenate, zip(*entries, strict=True))
     own = places[slots]
-    kernels.add_half_gram(rows, own, values, curvature, half)
-    left_out = np.abs(values) * (own < 0)
-    squares = left_out @ left_out
-    totals = np.bincount(rows, left_out)
+    is_inside = own >= 0
+    left_out = np.abs(values[~is_inside])
+    squares, totals = left_out @ left_out, np.bincount(rows[~is_inside], left_out, len(block))
+    rows, own, values = rows[is_inside], own[is_inside], values[is_inside]
+    kernels.add_half_gram(rows, own, values, curvature, size, half)
     for dense in (matrix for matrix in block.matrices if isinstance(matrix, Dense)):  # A block has at most one.
         inside = places[dense.slots] >= 0
         columns, kept = places[dense.slots[inside]], dense.values[inside]
         scaled = np.ascontiguousarray((kept * curvature).T)
-        crossed = np.zeros((len(half), len(columns)))
+        crossed = np.zeros((size, len(columns)))
         kernels.add_scaled_rows(rows, own, values, scaled, crossed)
         crossed[columns] += kept @ scaled / 2
-        half[:, columns] += crossed
+        lines = np.arange(size)[:, None]
+        np.add.at(
+            half, (_line_starts(np.maximum(lines, columns)) + np.minimum(lines, columns)).ravel(), crossed.ravel()
+        )
         squares = squares + np.sum(dense.values[~inside] ** 2)
         totals = totals + np.abs(dense.values[~inside]).sum(axis=0)
     return float(squares), float(totals @ totals)
+
+
+def _line_starts(lines: Array) -> Array:
+    return lines * (lines + 1) // 2

@@ -78,35 +78,42 @@ def scatter_sparse(offsets: Array, slots: Array, values: Array, amounts: Array, 
 
 
 @compiled
-def add_half_gram(rows: Array, places: Array, values: Array, curvature: Array, half: Array) -> None:
-    """Add H to `half`, where H + Hᵀ = Xᵀ diag(curvature) X. Entries of X with a negative place are left out."""
-    ends = np.zeros(len(curvature) + 1, np.int64)
+def add_half_gram(rows: Array, places: Array, values: Array, curvature: Array, size: int, half: Array) -> None:
+    """Add H to `half`, a lower triangle packed line by line, where H + Hᵀ = Xᵀ diag(curvature) X.
+
+    The entries of X are taken place by place, so that the one line which is added to stays in the cache.
+    Each meets those of its row that came before it.
+    """
+    row_starts, next_of_place = _starts(rows, len(curvature)), _starts(places, size)
+    by_place = np.empty(len(rows), np.uint32)
     for entry in range(len(rows)):
-        ends[rows[entry] + 1] += places[entry] >= 0
-    for row in range(len(curvature)):
-        ends[row + 1] += ends[row]
-    row_places, row_values = np.empty(ends[-1], np.uint32), np.empty(ends[-1])
-    for entry in range(len(rows)):
-        if places[entry] >= 0:
-            at = ends[rows[entry]]
-            row_places[at], row_values[at] = places[entry], values[entry]
-            ends[rows[entry]] = at + 1
-    start = 0
-    for row in range(len(curvature)):
-        these, amounts = row_places[start : ends[row]], row_values[start : ends[row]]
-        for first in range(len(these)):
-            line, scaled = half[these[first]], curvature[row] * amounts[first]
-            line[these[first]] += 0.5 * scaled * amounts[first]
-            for second in range(first):
-                line[these[second]] += scaled * amounts[second]
-        start = ends[row]
+        by_place[next_of_place[places[entry]]] = entry
+        next_of_place[places[entry]] += 1
+    row_ends, met_places, met_values = row_starts.copy(), np.empty(len(rows), np.uint16), np.empty(len(rows))
+    for entry in by_place:
+        row, place, value = rows[entry], places[entry], values[entry]
+        line_start, scaled, end = np.uint64(place * (place + 1) // 2), curvature[row] * value, row_ends[row]
+        for other in range(np.uint64(row_starts[row]), np.uint64(end)):
+            half[line_start + met_places[other]] += scaled * met_values[other]
+        half[line_start + np.uint64(place)] += scaled * value / 2
+        met_places[end], met_values[end], row_ends[row] = place, value, end + 1
+
+
+@compiled
+def _starts(homes: Array, count: int) -> Array:
+    """Where each home's entries would start if they were sorted."""
+    starts = np.zeros(count + 1, np.int64)
+    for home in homes:
+        starts[home + 1] += 1
+    for home in range(count):
+        starts[home + 1] += starts[home]
+    return starts
 
 
 @compiled
 def add_scaled_rows(rows: Array, places: Array, values: Array, dense: Array, sums: Array) -> None:
     """Add Xᵀ · dense to `sums`, with X given as for `add_half_gram`."""
     for entry in range(len(rows)):
-        if places[entry] >= 0:
-            source, target = dense[rows[entry]], sums[places[entry]]
-            for column in range(len(source)):
-                target[column] += values[entry] * source[column]
+        source, target = dense[rows[entry]], sums[places[entry]]
+        for column in range(len(source)):
+            target[column] += values[entry] * source[column]

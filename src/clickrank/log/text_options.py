@@ -2,11 +2,13 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
-from clickrank.config.schema import Files
 from clickrank.errors import DataError
 from clickrank.log.names import folded
+
+if TYPE_CHECKING:  # Every worker imports this, and building the config's schema is slow.
+    from clickrank.config.schema import Files
 
 MAX_COLUMNS = 10_000
 MAX_CELL_BYTES = 2**20
@@ -48,7 +50,7 @@ class TextOptions:
     """False for a file other than the log, which may be written otherwise."""
 
     @classmethod
-    def of(cls, source: Files, hints: ColumnHints, insist: bool = True) -> Self:
+    def of(cls, source: "Files", hints: ColumnHints, insist: bool = True) -> Self:
         columns = tuple(source.columns) if source.columns else None
         return cls(source.separator, columns, source.quoted, source.decimal, source.encoding, hints, insist)
 

@@ -6,6 +6,7 @@ from functools import partial
 from zoneinfo import ZoneInfo
 
 import numpy as np
+import pyarrow as pa
 
 from clickrank import spans
 from clickrank.arrays import Array
@@ -15,6 +16,7 @@ from clickrank.log.dataset import Dataset, scan
 from clickrank.log.pieces import Piece
 from clickrank.log.splits import FIRST, TimeSplit
 from clickrank.log.times import NO_TIME, TimeColumn, date_of, local_days
+from clickrank.sums import add_up
 
 _SECOND = 10**6
 _MINUTE = 60 * _SECOND
@@ -43,7 +45,9 @@ class Timeline:
 
     @classmethod
     def of(cls, engine: Engine, log: Dataset, column: TimeColumn) -> "Timeline":
-        found = scan(engine, log.pieces, partial(_stretches, column))
+        recorded = [_recorded_stretches(column, piece) for piece in log.pieces]
+        unread = [piece for piece, known in zip(log.pieces, recorded, strict=True) if not known]
+        found = add_up([*recorded, scan(engine, unread, partial(_stretches, column)) if unread else {}])
         if not found.get("days"):
             example = next((sample[0].as_py() for sample in log.sample(column.name)), None)
             raise DataError(
@@ -107,6 +111,17 @@ def split_back_from(
     train_start = FIRST if train is None else spans.to_micros(start_of(train, validation_start))
     later = spans.to_micros(validation_start), spans.to_micros(test_start), spans.to_micros(end)
     return TimeSplit((train_start, *later))
+
+
+def _recorded_stretches(column: TimeColumn, piece: Piece) -> dict[str, dict[int, _Stretch]]:
+    """Those of a piece whose footer puts all its rows in one day. Any other has to be read."""
+    if not piece.times or piece.hides(column.name):
+        return {}
+    ends = column.micros(pa.table({column.name: piece.times}))
+    if NO_TIME in ends or len(days := set(local_days(ends, column.timezone).tolist())) > 1:
+        return {}
+    stretch = _Stretch(piece.rows, *ends.tolist())
+    return {"days": {days.pop(): stretch}, "pieces": {piece.number: stretch}}
 
 
 def _stretches(column: TimeColumn, piece: Piece) -> dict[str, dict[int, _Stretch]]:

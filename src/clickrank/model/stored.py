@@ -80,7 +80,9 @@ def save_model(model: Model, folder: Location) -> None:
     )
     table = weights_table(model)
     repeating = [name for name in ("feature", "count", "class") if name in table.column_names]
-    (folder / "weights.parquet").write_table(table, use_dictionary=repeating, write_statistics=False)
+    compression = {name: "snappy" if name in (*repeating, "value") else "none" for name in table.column_names}
+    options = {"use_dictionary": repeating, "compression": compression, "write_statistics": False}
+    (folder / "weights.parquet").write_table(table, **options)
     if model.exposure:
         (folder / "items.parquet").write_table(model.exposure.items)
     if model.history:

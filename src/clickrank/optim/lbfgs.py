@@ -15,8 +15,9 @@ _MEMORY_BYTES = 2**29
 _MOST_PAIRS = 12
 _SUFFICIENT_DECREASE = 1e-4
 _STALE_DECREASE = 0.25
-_STALE_STEPS = 14
+_STALE_STEPS = 30
 _STALE_NEWTON_STEPS = 3
+_STALE_OVERSHOOTS = 2  # L-BFGS learns enough from the first.
 _LEAST_CAUTION, _MOST_CAUTION = 2.0, 10.0
 _ORTHANT_TRIES = 2
 _ROUNDING = 1e-15
@@ -83,7 +84,8 @@ class Lbfgs:
     def _move_to(self, point: Point) -> None:
         self.point = point
         if point.curvature:
-            self.curvature, self._loss_at_curvature, self._steps_since_curvature = point.curvature, point.loss, 0
+            self.curvature, self._loss_at_curvature = point.curvature, point.loss
+            self._steps_since_curvature = self._overshoots = 0
             self._preconditioners.clear()
         else:
             self._steps_since_curvature += 1
@@ -137,21 +139,23 @@ class Lbfgs:
             weights = here.weights + length * direction
             if penalty.l1:
                 weights[:, 1:][weights[:, 1:] * here.weights[:, 1:] < 0] = 0
-            trial = self._loss.at(weights, curvature=self._is_stale(overshot=length < 1))
+            trial = self._loss.at(weights, curvature=self._is_stale())
             rise = penalty.objective(trial) - objective
             if rise <= _SUFFICIENT_DECREASE * length * slope:
                 step = weights - here.weights
                 self._pairs.append(_Pair.of(step, trial.gradient - here.gradient + penalty.l2 * step))
                 self._move_to(trial)
                 return True
+            self._overshoots += 1
             lowest_of_parabola = -slope * length / (2 * (rise - slope * length)) if np.isfinite(rise) else 0
             length *= float(np.clip(lowest_of_parabola, 0.1, 0.5))
         return False
 
-    def _is_stale(self, overshot: bool) -> bool:
+    def _is_stale(self) -> bool:
         """Taking the curvature costs several passes' time, so it waits for a sign that it is needed."""
         is_whole = not self.curvature.crowding  # Then the step is Newton's, and the block is small.
-        steps = _STALE_NEWTON_STEPS if is_whole or (overshot and not self._penalty.l1) else _STALE_STEPS
+        misleads = self._overshoots >= _STALE_OVERSHOOTS and not self._penalty.l1
+        steps = _STALE_NEWTON_STEPS if is_whole or misleads else _STALE_STEPS
         moved = abs(self._loss_at_curvature - self.point.loss) > _STALE_DECREASE * self._loss_at_curvature
         return moved or self._steps_since_curvature >= steps
 

@@ -33,7 +33,7 @@ class Preconditioner:
         self._slots = curvature.slots[kept]
         diagonal = block.diagonal() * (1 + _RIDGE) + l2[self._slots] + curvature.noise[kept]
         np.fill_diagonal(block, np.where(diagonal > _TINY, diagonal, 1.0))
-        # The block is symmetric, and its transpose is in the order in which LAPACK works without a copy.
+        # The transpose is the upper triangle, in the order in which LAPACK works without a copy.
         with blas_threads(several=len(block) >= _WORTH_THREADS):
             self._factor = cho_factor(block.T, overwrite_a=True, check_finite=False)
 

@@ -19,6 +19,7 @@ class Curvature:
 
     diagonal: Array
     block: Array
+    """Only its lower triangle is filled in."""
     slots: Array
     """Those of the block."""
     crowding: float

@@ -42,8 +42,8 @@ class SparkEngine:
 
     def __init__(self, context: SparkContext) -> None:
         self._context = context
-        folder = context.getConf().get(HANDOVER)
-        self._worker = _Worker(context.getConf().get(OURS) == "true", Path(folder) if folder else None)
+        folder = context._conf.get(HANDOVER)  # `getConf` would copy every setting out of the JVM.
+        self._worker = _Worker(context._conf.get(OURS) == "true", Path(folder) if folder else None)
 
     @property
     def cores(self) -> int:

@@ -121,6 +121,10 @@ def _local_defaults(master: str, cleanup: ExitStack) -> dict[str, str]:
         "spark.sql.shuffle.partitions": str(4 * (os.cpu_count() or 1)),
         "spark.python.daemon.module": "clickrank.spark.daemon",
         "spark.python.unix.domain.socket.enabled": "true",
+        # Each piece takes as much memory as the last gave back, and getting it from the system anew is slow.
+        "spark.executorEnv.ARROW_DEFAULT_MEMORY_POOL": "system",
+        "spark.executorEnv.MALLOC_MMAP_THRESHOLD_": str(2**25),
+        "spark.executorEnv.MALLOC_TRIM_THRESHOLD_": str(2**29),
     }
 
 

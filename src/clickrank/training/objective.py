@@ -21,6 +21,7 @@ _SHARD_BYTES = 2**23
 _HESSIAN_PARTITIONS = 4
 _HESSIAN_ROWS_PER_SLOT = 25
 _HESSIAN_PRODUCTS = 2e7
+_HESSIAN_PRODUCTS_PER_PARTITION = 2e8
 _BLOCK_SCALE = 4.5
 _SMALLEST_BLOCK, _LARGEST_BLOCK = 600, 4000
 _WHOLE_BLOCK = 1000  # A model this small gets Newton's own steps.
@@ -68,12 +69,13 @@ class Objective:
         size = int(np.clip(_BLOCK_SCALE * np.cbrt(per_row * data.rows), _SMALLEST_BLOCK, _LARGEST_BLOCK))
         self._slots = _most_frequent(counts, size if np.count_nonzero(counts) > _WHOLE_BLOCK else _WHOLE_BLOCK)
         self._sample_rows = max(_HESSIAN_ROWS_PER_SLOT * len(self._slots), _HESSIAN_PRODUCTS / per_row**2)
+        self._sample_products = self._sample_rows * per_row**2
 
     def at(self, weights: Array, curvature: bool = False) -> Point:
         return self._sweep(weights, self._sample() if curvature else None)
 
     def exact_hessian(self, weights: Array, slots: Array) -> Array:
-        """Over every row, for a few slots."""
+        """Its lower triangle, over every row, for a few slots."""
         every_row = _Sample(slots, stride=1, partitions=frozenset(range(len(self._data.partitions))))
         curvature = self._sweep(weights, every_row).curvature
         assert curvature
@@ -81,8 +83,10 @@ class Objective:
 
     def _sample(self) -> _Sample:
         count = len(self._data.partitions)
-        # Each partition that takes part returns a whole block, so a thin sample comes from as few as can give it.
-        wanted = int(np.clip(4 * count * self._sample_rows / self._data.rows, 1, min(count, _HESSIAN_PARTITIONS)))
+        # Each partition that takes part returns a whole block, so more do only for their rows or to share much work.
+        for_rows = 4 * count * self._sample_rows / self._data.rows
+        for_work = self._sample_products / _HESSIAN_PRODUCTS_PER_PARTITION
+        wanted = int(np.clip(max(for_rows, for_work), 1, min(count, _HESSIAN_PARTITIONS)))
         chosen = frozenset(np.linspace(0, count - 1, wanted).astype(int).tolist())
         # An odd stride does not fall in step with slots or labels that alternate.
         stride = int(self._data.rows * len(chosen) / count / self._sample_rows) | 1
@@ -103,13 +107,11 @@ class Objective:
         return Point(weights, loss, means[:-1], self._curvature(means[-1], first.hessian, sample.slots, first.weight))
 
     def _curvature(self, diagonal: Array, hessian: HessianSums, slots: Array, total_weight: float) -> Curvature:
-        block = hessian.half + hessian.half.T
-        block /= max(hessian.weight, 1e-300)
         left_out = max(total_weight / hessian.weight - 1, 0.0) if hessian.weight else self._data.rows
         squares, squared_totals = hessian.outside
         crowding = squared_totals / squares if squares else 0.0
         noise = left_out * diagonal[slots] / np.maximum(self._counts[slots], 1)
-        return Curvature(diagonal, block, slots, crowding, noise, self._complete)
+        return Curvature(diagonal, hessian.mean(len(slots)), slots, crowding, noise, self._complete)
 
 
 def mean_loss(data: Encoded, loss: Loss, weights: Array) -> float:

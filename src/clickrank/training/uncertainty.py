@@ -50,6 +50,7 @@ def _diagonal(fitter: Fitter, weights: Array) -> Array:
 
 
 def _inverse_diagonal(hessian: Array) -> Array:
+    """From the lower triangle."""
     scale = np.sqrt(np.maximum(hessian.diagonal(), 1e-300))
     values, vectors = eigh(hessian / np.outer(scale, scale), driver="evd")
     is_flat = values < 1e-12 * values[-1]

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
+import pyarrow as pa
+
 from clickrank.config.schema import Join, Log
 from clickrank.errors import DataError, listing, suggestion
 from clickrank.log.dataset import Dataset
@@ -111,7 +113,8 @@ class Preparer:
 
     def _time_column(self, data: Dataset, name: str, spelling: str | None, setting: str) -> TimeColumn:
         if spelling is None:
-            spelling = find_format(data.sample(name), name, data.name, setting)
+            if not pa.types.is_timestamp(data.columns.get(name, pa.null())):
+                spelling = find_format(data.sample(name), name, data.name, setting)
         elif not self._is_training:
             spelling = scoring_format(data.sample(name), spelling)
         return TimeColumn(name, spelling, self._log.timezone)
