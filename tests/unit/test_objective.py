@@ -10,7 +10,9 @@ from scipy.optimize import approx_fprime
 from scipy.special import logsumexp
 
 from clickrank.engine import DriverEngine
+from clickrank.glm.blocks import Block
 from clickrank.glm.losses import Logistic, Softmax, log_loss, sigmoid
+from clickrank.glm.matrices import Sparse
 from clickrank.optim.lbfgs import Lbfgs
 from clickrank.optim.problem import Penalty
 from clickrank.spark.engine import SparkEngine
@@ -55,6 +57,14 @@ def test_curvature_is_the_hessian():
         curvature = objective.at(weights, curvature=True).curvature
     np.testing.assert_allclose(curvature.diagonal, hessian.diagonal(), atol=1e-14)
     np.testing.assert_allclose(curvature.block, np.tril(hessian[np.ix_(curvature.slots, curvature.slots)]), atol=1e-14)
+
+
+def test_a_slot_that_a_row_holds_twice_counts_as_their_sum():
+    twice = Sparse(np.array([0, 3]), np.array([1, 2, 1], np.uint32), np.array([2.0, 7.0, 3.0]))
+    design = np.array([[1.0, 5.0, 7.0]])
+    with objective_of(DriverEngine(), Block([twice], np.ones((1, 1), np.uint8), None), design, Logistic()) as objective:
+        lower = objective.exact_hessian(np.zeros((1, 3)), np.arange(3))
+    np.testing.assert_allclose(lower, np.tril(design.T @ design) / 4)
 
 
 @pytest.mark.parametrize("parts", [2, 11])

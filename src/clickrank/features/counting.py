@@ -6,6 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from clickrank.arrays import Array, KeyIndex, shard_rows
+from clickrank.compiled import compiled
 from clickrank.features.encoder import TERMS
 from clickrank.features.tokens import Tokens
 
@@ -16,9 +17,18 @@ def terms_of(feature: int, values: pa.Array, keys: Array, counts: Array) -> pa.T
 
 
 def count(feature: int, tokens: Tokens) -> pa.Table:
-    counts = np.bincount(tokens.codes, minlength=len(tokens.keys))
+    counts = _tally(tokens.codes, len(tokens.keys))
     used = np.flatnonzero(counts)
     return terms_of(feature, tokens.spell(used), tokens.keys[used], counts[used])
+
+
+@compiled
+def _tally(codes: Array, size: int) -> Array:
+    """`np.bincount` would first widen the codes, and then go through them for their range."""
+    counts = np.zeros(size, np.int64)
+    for code in codes:
+        counts[np.uint64(code)] += 1
+    return counts
 
 
 def merge(parts: Sequence[pa.Table]) -> pa.Table:

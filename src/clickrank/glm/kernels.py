@@ -90,8 +90,8 @@ def add_half_gram(rows: Array, places: Array, values: Array, curvature: Array, s
         by_place[next_of_place[places[entry]]] = entry
         next_of_place[places[entry]] += 1
     row_ends, met_places, met_values = row_starts.copy(), np.empty(len(rows), np.uint16), np.empty(len(rows))
-    for entry in by_place:
-        row, place, value = rows[entry], places[entry], values[entry]
+    for taken in by_place:
+        row, place, value = rows[taken], places[taken], values[taken]
         line_start, scaled, end = np.uint64(place * (place + 1) // 2), curvature[row] * value, row_ends[row]
         for other in range(np.uint64(row_starts[row]), np.uint64(end)):
             half[line_start + met_places[other]] += scaled * met_values[other]

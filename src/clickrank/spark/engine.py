@@ -2,13 +2,12 @@
 
 import gc
 import os
-import re
 import socket
 import sys
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -29,7 +28,8 @@ from clickrank.engine import (
 )
 from clickrank.errors import NO_ROOM, ClickrankError
 from clickrank.spark import HANDOVER, OURS
-from clickrank.spark.handover import Parcel, unwrapped, wrapped
+from clickrank.spark.handover import Parcel, post_box, unwrapped, wrapped
+from clickrank.spark.local import is_local
 from clickrank.spark.watching import TallyingHand, watched
 
 _MOST_REDEALS = 3
@@ -91,6 +91,7 @@ class _Worker:
 
     is_ours: bool
     handover: Path | None
+    post_box: Path | None = None
 
     def dealt(self, hand: Hand[Any]) -> Hand[Any]:
         return TallyingHand(hand, self.tally) if self.tally else hand
@@ -113,7 +114,7 @@ class _Worker:
 
     def map(self, task: Callable[[Hand[Any]], Any], hands: Iterable[Hand[Any]]) -> list[tuple[str, Any]]:
         results = self.guarded(lambda: [task(self.dealt(hand)) for hand in hands])
-        return [(_executor(), wrapped(result, self.handover)) for result in results]
+        return [(_executor(), wrapped(result, self.post_box)) for result in results]
 
     def send(self, task: Callable[[Hand[Any]], Iterable[Any]], hands: Iterable[Hand[Any]]) -> Iterator[tuple[int, Any]]:
         """Each part goes with its place in the order. Shard 0 also gets failures, and where each task ran."""
@@ -121,7 +122,7 @@ class _Worker:
             yield 0, (None, _executor())
             for order, sent in enumerate(self.guarded(partial(task, self.dealt(hand)))):
                 shard, part = (0, sent) if isinstance(sent, _Failure) else sent
-                yield shard, ((hand.number, order), part)
+                yield shard, ((hand.number, order), wrapped(part, self.post_box))
 
     def receive(
         self, finish: Callable[[int, list[Any]], Any], shard: int, records: Iterable[tuple[int, Any]]
@@ -129,10 +130,10 @@ class _Worker:
         received = [record for _, record in records]
         executors = [executor for order, executor in received if order is None]
         placed = [(order, part) for order, part in received if order is not None]
-        parts = [part for _, part in sorted(placed, key=lambda one: one[0])]
+        parts = [unwrapped(part) for _, part in sorted(placed, key=lambda one: one[0])]
         failures = [part for part in parts if isinstance(part, _Failure)]
         results = failures or self.guarded(lambda: [finish(shard, parts)] if parts else [])
-        return [(executors, [wrapped(result, self.handover) for result in results])]
+        return [(executors, [wrapped(result, self.post_box) for result in results])]
 
 
 class _SparkPartitions:
@@ -141,16 +142,17 @@ class _SparkPartitions:
         self._worker = worker
         self._hands = hands
         self._redeals = 0
-        self._is_cluster = not re.fullmatch(r"local(\[.*)?", str(context.master))
+        self._is_cluster = not is_local(str(context.master))
         self._place()
 
     def __len__(self) -> int:
         return len(self._hands)
 
     def map(self, task: Callable[[Hand[Any]], Result]) -> list[Result]:
-        placed = self._collect(self.rdd.mapPartitions(partial(self._worker.map, task)))
-        self._even_out([executor for executor, _ in placed])
-        return _unless_failed([unwrapped(result) for _, result in placed])
+        with self._job() as worker:
+            placed = self.rdd.mapPartitions(partial(worker.map, task)).collect()
+            self._even_out([executor for executor, _ in placed])
+            return _unless_failed([unwrapped(result) for _, result in placed])
 
     def exchange(
         self,
@@ -160,14 +162,17 @@ class _SparkPartitions:
     ) -> list[Result]:
         if shards == 1 and len(self) <= DIRECT_PARTITIONS:
             return exchange_on_driver(self, task, finish)
-        sent = self.rdd.mapPartitions(partial(self._worker.send, task)).partitionBy(shards, int)
-        done = self._collect(sent.mapPartitionsWithIndex(partial(self._worker.receive, finish)))
-        self._even_out(done[0][0])
-        return _unless_failed([unwrapped(result) for _, results in done for result in results])
+        with self._job() as worker:
+            sent = self.rdd.mapPartitions(partial(worker.send, task)).partitionBy(shards, int)
+            done = sent.mapPartitionsWithIndex(partial(worker.receive, finish)).collect()
+            self._even_out(done[0][0])
+            return _unless_failed([unwrapped(result) for _, results in done for result in results])
 
-    def _collect(self, rdd: RDD[Any]) -> list[Any]:
-        with watched(self._context, self._worker.tally, sum(map(len, self._hands))):
-            return rdd.collect()
+    @contextmanager
+    def _job(self) -> Iterator[_Worker]:
+        items = sum(map(len, self._hands))
+        with watched(self._context, self._worker.tally, items), post_box(self._worker.handover) as box:
+            yield replace(self._worker, post_box=box)
 
     def _place(self) -> None:
         self.rdd: RDD[Hand[Any]] = self._context.parallelize(self._hands, len(self))

@@ -1,9 +1,12 @@
-"""In local mode, large values go between the driver and the workers as mapped files, around the JVM.
+"""In local mode, large values go from process to process as mapped files, around the JVM.
 
 Through its sockets, a pass over a million weights spends longer on moving them than on its rows.
 """
 
+import shutil
 import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -40,10 +43,16 @@ def wrapped(value: Any, folder: Path | None, smallest: int = _WORTH_A_FILE) -> A
     return Parcel(file) if packed.size >= smallest and packed.save(file) else value
 
 
-def unwrapped(result: Any) -> Any:
-    if not isinstance(result, Parcel):
-        return result
+def unwrapped(sent: Any) -> Any:
+    return mapped.load(sent.file) if isinstance(sent, Parcel) else sent
+
+
+@contextmanager
+def post_box(folder: Path | None) -> Iterator[Path | None]:
+    """A folder for the parcels of one job. They last until its end, as a task may be tried again."""
+    own = folder / uuid.uuid4().hex if folder else None
     try:
-        return mapped.load(result.file)
+        yield own
     finally:
-        result.discard()
+        if own:
+            shutil.rmtree(own, ignore_errors=True)

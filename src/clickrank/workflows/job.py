@@ -36,6 +36,7 @@ class Job:
         self._verbose = verbose
         self._cleanup = ExitStack()
         self._folders = 0
+        self._runs_tasks = False
 
     def __enter__(self) -> Self:
         return self
@@ -56,7 +57,7 @@ class Job:
         with self.clock.stage("start", "Starting Spark"):
             if self.while_spark_starts:
                 threading.Thread(target=self.while_spark_starts, daemon=True).start()
-            return self._cleanup.enter_context(open_context(self.config.spark, self._verbose))
+            return self._cleanup.enter_context(open_context(self.config.spark, self._verbose, self._runs_tasks))
 
     @cached_property
     def spark(self) -> SparkSession:
@@ -70,6 +71,7 @@ class Job:
         choice = self.config.model.engine
         if choice == "driver" or (choice == "auto" and rows <= DRIVER_ROWS):
             return DriverEngine()
+        self._runs_tasks = True
         return SparkEngine(self.context)
 
     def folder(self, name: str) -> Location:
