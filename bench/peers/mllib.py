@@ -3,10 +3,10 @@
 from pathlib import Path
 
 from pyspark.ml import PipelineModel
-from pyspark.ml.classification import LogisticRegression
+from pyspark.ml.classification import LogisticRegression, LogisticRegressionModel
 from pyspark.ml.feature import CountVectorizer, FeatureHasher
 from pyspark.ml.functions import vector_to_array
-from pyspark.sql import Column, DataFrame
+from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
 
 from bench.peers import Report
@@ -35,7 +35,7 @@ def train(scratch: Path, task: Task, hashed: bool, model: Path | None = None) ->
     else:
         encoder = CountVectorizer(vocabSize=VOCABULARY_SIZE, inputCol="tokens", outputCol="features").fit(training)
     fitted = estimator(task.l2, ITERATIONS).fit(encoder.transform(training).select("label", "features").cache())
-    pipeline = PipelineModel([encoder, fitted])
+    pipeline = PipelineModel([encoder, _with_dense_weights(fitted)])
     pipeline.write().overwrite().save(str(model or scratch / "model"))
     loss = _log_loss(pipeline.transform(log.where(F.col("time") >= task.test_start)))
     figures = {
@@ -66,6 +66,13 @@ def score(scratch: Path, task: Task, model: Path, keep: list[str]) -> Report:
 def estimator(l2: float, iterations: int) -> LogisticRegression:
     """Without standardization the penalty is on the plain weights, as it is for everybody else."""
     return LogisticRegression(regParam=l2, standardization=False, maxIter=iterations, tol=0.0)
+
+
+def _with_dense_weights(model: LogisticRegressionModel) -> LogisticRegressionModel:
+    """MLlib keeps weights sparse if a third are zero, and then walks through them all for each row that it scores."""
+    own, jvm = model._java_obj, SparkSession.active()._jvm
+    java_class = jvm.org.apache.spark.ml.classification.LogisticRegressionModel
+    return LogisticRegressionModel(java_class(own.uid(), own.coefficients().toDense(), own.intercept()))
 
 
 def _with_buckets(log: DataFrame, task: Task) -> tuple[DataFrame, list[str]]:
