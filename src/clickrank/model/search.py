@@ -2,35 +2,19 @@
 
 An item's score is its own part plus a cross part. Items with the same crossed values form a *group*, which
 shares the cross part. Groups lie in order of their best item, so a bound on the cross part ends a search early.
+Several users go through the groups together, each in a *lane* of the processor's vector instructions.
 """
 
 from typing import NamedTuple
 
 import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
 
 from clickrank.arrays import Array
 from clickrank.compiled import compiled
 
-TILE = 256
-
-
-class Shelf(NamedTuple):
-    group_offsets: Array
-    """Each group's items, which lie best first."""
-    scores: Array
-    numbers: Array
-    """Of the items. A tie goes to the smaller."""
-    best: Array
-    """Each group's first score."""
-    tile_offsets: Array
-    """The entries of each `TILE` groups. An entry gives one group an amount of one item-side value."""
-    entry_groups: Array
-    entry_values: Array
-    entry_amounts: Array
-    value_ranges: Array
-    """(2, values): the least and the greatest amount of each, counting the zero of a group without it."""
-    most_entries: int
-    """Of any group."""
+_LANES = 64
+_GROUPS_PER_LOOK_AT_THE_BOUND = 64
 
 
 class Rows(NamedTuple):
@@ -41,54 +25,123 @@ class Rows(NamedTuple):
     values: Array
 
 
+class Shelf(NamedTuple):
+    group_offsets: Array
+    """Each group's items, which lie best first."""
+    scores: Array
+    numbers: Array
+    """Of the items. A tie goes to the smaller."""
+    amounts: Rows
+    """Each group's amount of each item-side value."""
+    value_ranges: Array
+    """(2, values): the least and the greatest amount of each, counting the zero of a group without it."""
+    most_entries: int
+    """Of any group."""
+
+
+class _Shortlists(NamedTuple):
+    """For each lane, up to twice K items in no order, and the bar that a further one has to beat.
+
+    Loops over a fixed number of lanes compile best, so a lane without a user is there too, with an infinite bar.
+    """
+
+    scores: Array
+    numbers: Array
+    sizes: Array
+    bars: Array
+    bar_numbers: Array
+
+
 @compiled
 def search(shelf: Shelf, tastes: Rows, excluded: Rows, scores: Array, numbers: Array) -> None:
-    """Fills each user's row of `scores` and `numbers`, best first; a place that no item takes keeps -1.
+    """Fills each user's row of `scores` and `numbers`, best first; a place that no item takes is left as it is.
 
     `tastes` has each user's weight for each item-side value.
     """
-    taste, crosses = np.zeros(shelf.value_ranges.shape[1]), np.zeros(TILE)
-    excluded_by = np.full(len(shelf.scores), -1, np.int32)
-    for user in range(len(scores)):
-        for entry in range(excluded.offsets[user], excluded.offsets[user + 1]):
-            excluded_by[excluded.columns[entry]] = user
+    users, k = scores.shape
+    lines, excluded_by = np.zeros(shelf.value_ranges.shape[1], np.uint32), np.zeros(len(shelf.scores), np.uint64)
+    for first in range(0, users, _LANES):
+        lanes = min(_LANES, users - first)
+        lists = _Shortlists(
+            np.empty((lanes, 2 * k)),
+            np.empty((lanes, 2 * k), np.int64),
+            np.zeros(lanes, np.int64),
+            np.where(np.arange(_LANES) < lanes, -np.inf, np.inf),
+            np.full(_LANES, -1),
+        )
+        for lane in range(lanes):
+            for number in excluded.columns[excluded.offsets[first + lane] : excluded.offsets[first + lane + 1]]:
+                excluded_by[number] |= np.uint64(1) << np.uint64(lane)
+        table, bounds = _taste_table(shelf, tastes, first, lanes, lines)
+        _go_through(shelf, table, lines, bounds, excluded_by, lists)
+        for lane in range(lanes):
+            own_scores, own_numbers, size = lists.scores[lane], lists.numbers[lane], lists.sizes[lane]
+            _sort_best(own_scores, own_numbers, size, k)
+            for place in range(min(size, k)):
+                scores[first + lane, place], numbers[first + lane, place] = own_scores[place], own_numbers[place]
+        for number in excluded.columns[excluded.offsets[first] : excluded.offsets[first + lanes]]:
+            excluded_by[number] = 0
+        for value in tastes.columns[tastes.offsets[first] : tastes.offsets[first + lanes]]:
+            lines[value] = 0
+
+
+@compiled
+def _taste_table(shelf: Shelf, tastes: Rows, first: int, lanes: int, lines: Array) -> tuple[Array, Array]:
+    """Some users' tastes as lines of `lanes` numbers, end to end, and the most that each one's cross part can be.
+
+    Sets the `lines` of the values that any of them has a taste for. Line 0 stands for the others.
+    """
+    used = 0
+    for value in tastes.columns[tastes.offsets[first] : tastes.offsets[first + lanes]]:
+        if not lines[value]:
+            used += 1
+            lines[value] = used
+    table, bounds = np.zeros(used * lanes + _LANES), np.zeros(_LANES)
+    for lane in range(lanes):
         total = largest = 0.0
-        for entry in range(tastes.offsets[user], tastes.offsets[user + 1]):
+        for entry in range(tastes.offsets[first + lane], tastes.offsets[first + lane + 1]):
             value, weight = tastes.columns[entry], tastes.values[entry]
-            taste[value] = weight
+            table[lines[value] * lanes + lane] = weight
             gain = max(weight * shelf.value_ranges[0, value], weight * shelf.value_ranges[1, value])
             total, largest = total + gain, max(largest, gain)
-        bound = min(total, largest * shelf.most_entries) * (1 + 1e-12)
-        kept, kept_numbers = scores[user], numbers[user]
-        for tile in range(len(shelf.tile_offsets) - 1):
-            best = shelf.best[tile * TILE : (tile + 1) * TILE]
-            if best[0] + bound < kept[0]:
-                break
-            crosses[:] = 0.0
-            entries = slice(shelf.tile_offsets[tile], shelf.tile_offsets[tile + 1])
-            groups, values, amounts = (
-                shelf.entry_groups[entries],
-                shelf.entry_values[entries],
-                shelf.entry_amounts[entries],
-            )
-            for entry in range(len(groups)):
-                crosses[groups[entry]] += taste[values[entry]] * amounts[entry]
-            for group in range(len(best)):
-                if best[group] + crosses[group] >= kept[0]:
-                    for item in range(
-                        shelf.group_offsets[tile * TILE + group], shelf.group_offsets[tile * TILE + group + 1]
-                    ):
-                        score, number = shelf.scores[item] + crosses[group], shelf.numbers[item]
-                        if not _beats(score, number, kept[0], kept_numbers[0]):
-                            break
-                        if excluded_by[number] != user:
-                            _sink(kept, kept_numbers, len(kept), score, number)
-        for size in range(len(kept) - 1, 0, -1):  # A heap sort, which leaves the best first.
-            score, number = kept[size], kept_numbers[size]
-            kept[size], kept_numbers[size] = kept[0], kept_numbers[0]
-            _sink(kept, kept_numbers, size, score, number)
-        for entry in range(tastes.offsets[user], tastes.offsets[user + 1]):
-            taste[tastes.columns[entry]] = 0.0
+        bounds[lane] = min(total, largest * shelf.most_entries) * (1 + 1e-12)
+    return table, bounds
+
+
+@compiled
+def _go_through(
+    shelf: Shelf, table: Array, lines: Array, bounds: Array, excluded_by: Array, lists: _Shortlists
+) -> None:
+    group_offsets, item_scores, item_numbers = shelf.group_offsets, shelf.scores, shelf.numbers
+    offsets, values, amounts = shelf.amounts
+    scores, numbers, sizes, bars, bar_numbers = lists
+    lanes, k, crosses = len(sizes), scores.shape[1] // 2, np.zeros(_LANES)
+    for group in range(len(group_offsets) - 1):
+        best = item_scores[group_offsets[group]]
+        if group % _GROUPS_PER_LOOK_AT_THE_BOUND == 0 and (best + bounds < bars).all():
+            break
+        for each in range(_LANES):
+            crosses[each] = 0.0
+        for entry in range(offsets[group], offsets[group + 1]):
+            line, amount = np.uint64(lines[values[entry]] * lanes), amounts[entry]
+            for each in range(_LANES):
+                crosses[each] += table[line + np.uint64(each)] * amount
+        hopefuls = np.uint64(0)
+        for each in range(_LANES):
+            hopefuls |= np.uint64(best + crosses[each] >= bars[each]) << np.uint64(each)
+        while hopefuls:
+            lane = np.int64(trailing_zeros(hopefuls))
+            hopefuls &= hopefuls - np.uint64(1)
+            for item in range(group_offsets[group], group_offsets[group + 1]):
+                score, number = item_scores[item] + crosses[lane], item_numbers[item]
+                if not _beats(score, number, bars[lane], bar_numbers[lane]):
+                    break
+                if not excluded_by[number] >> np.uint64(lane) & 1:
+                    scores[lane, sizes[lane]], numbers[lane, sizes[lane]] = score, number
+                    sizes[lane] += 1
+                    if sizes[lane] == 2 * k:
+                        _select_best(scores[lane], numbers[lane], k)
+                        sizes[lane], bars[lane], bar_numbers[lane] = k, scores[lane, k - 1], numbers[lane, k - 1]
 
 
 @compiled
@@ -97,15 +150,36 @@ def _beats(score: float, number: int, other_score: float, other_number: int) -> 
 
 
 @compiled
-def _sink(scores: Array, numbers: Array, size: int, score: float, number: int) -> None:
-    """Puts an item in place of the worst, at the root of a heap."""
-    place = 0
-    while 2 * place + 1 < size:
-        child = 2 * place + 1
-        other = min(child + 1, size - 1)
-        child += _beats(scores[child], numbers[child], scores[other], numbers[other])
-        if not _beats(score, number, scores[child], numbers[child]):
-            break
-        scores[place], numbers[place] = scores[child], numbers[child]
-        place = child
-    scores[place], numbers[place] = score, number
+def _select_best(scores: Array, numbers: Array, k: int) -> None:
+    """Brings the best K to the front, with the worst of them last."""
+    start, stop, pivot = 0, len(scores), -1
+    while pivot != k - 1:
+        pivot = _partition(scores, numbers, start, stop)
+        start, stop = (pivot + 1, stop) if pivot < k - 1 else (start, pivot)
+
+
+@compiled
+def _sort_best(scores: Array, numbers: Array, size: int, k: int) -> None:
+    """A quicksort of the first `size` items that stops once the best K are in order."""
+    pivots = [size]
+    for place in range(min(size, k)):
+        while pivots[-1] > place:
+            pivots.append(_partition(scores, numbers, place, pivots[-1]))
+        pivots.pop()
+
+
+@compiled
+def _partition(scores: Array, numbers: Array, start: int, stop: int) -> int:
+    """Puts one item in its place, behind all that beat it, and gives that place. The loop has no branch to guess."""
+    chosen, last = start + (stop * 2654435761 + start * 40503) % 65521 * (stop - start) // 65521, stop - 1
+    pivot, pivot_number = scores[chosen], numbers[chosen]
+    scores[chosen], numbers[chosen] = scores[last], numbers[last]
+    place = np.uint64(start)
+    for other in range(np.uint64(start), np.uint64(last)):
+        score, number = scores[other], numbers[other]
+        scores[other], numbers[other] = scores[place], numbers[place]
+        scores[place], numbers[place] = score, number
+        place += np.uint64(_beats(score, number, pivot, pivot_number))
+    scores[last], numbers[last] = scores[place], numbers[place]
+    scores[place], numbers[place] = pivot, pivot_number
+    return np.int64(place)  # type: ignore[return-value]

@@ -4,7 +4,7 @@ import numpy as np
 from scipy import sparse
 
 from clickrank.arrays import Array, KeyIndex, combine, offsets_of, owners, scramble
-from clickrank.model.search import TILE, Rows, Shelf
+from clickrank.model.search import Rows, Shelf
 
 
 def shelve(scores: Array, numbers: Array, values: sparse.csr_array) -> Shelf:
@@ -13,22 +13,12 @@ def shelve(scores: Array, numbers: Array, values: sparse.csr_array) -> Shelf:
     # Groups are numbered as they first appear, which is in order of their best items.
     firsts, groups = KeyIndex(_signatures(values)[best_first]).groups()
     shelved = best_first[np.argsort(groups, kind="stable")]
-    leaders = best_first[firsts]
-    entries = values[leaders]
-    entry_groups = owners(entries.indptr)
-    tiles = entry_groups // TILE
-    # Within a tile, a group's entries are kept apart, so that no addition waits for the one before it.
-    place_in_group = np.arange(len(entry_groups)) - entries.indptr[entry_groups]
-    spread = np.lexsort((place_in_group, tiles))
+    entries = values[best_first[firsts]]
     return Shelf(
         group_offsets=offsets_of(np.bincount(groups)),
         scores=scores[shelved],
         numbers=numbers[shelved],
-        best=scores[leaders],
-        tile_offsets=offsets_of(np.bincount(tiles, minlength=-(-len(leaders) // TILE))),
-        entry_groups=(entry_groups[spread] % TILE).astype(np.uint8),
-        entry_values=entries.indices[spread].astype(np.uint32),
-        entry_amounts=entries.data[spread],
+        amounts=as_rows(entries),
         value_ranges=_ranges(entries),
         most_entries=int(np.diff(entries.indptr).max(initial=0)),
     )
