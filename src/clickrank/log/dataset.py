@@ -93,11 +93,11 @@ class Dataset:
         """Stands for a dataset with no rows, so that what is made from it still has its columns."""
         return Piece(0, Location.of("/"), (), 0, self.name)
 
-    def sample(self, name: str, size: int = 4000) -> list[pa.Array]:
-        """Cells from all over the column, as one array for each piece that was looked at."""
+    def sample(self, name: str, size: int = 4000) -> Iterator[pa.Array]:
+        """Cells from all over the column, as one array for each piece that was looked at and had any."""
         pieces = self.pieces[:: max(1, len(self.pieces) // 8)]
-        columns = [cells.whole(piece.read([name])[name]).drop_null() for piece in pieces]
-        return [column[:: max(1, len(column) * len(pieces) // size)] for column in columns if len(column)]
+        columns = (cells.whole(piece.read([name])[name]).drop_null() for piece in pieces)
+        return (column[:: max(1, len(column) * len(pieces) // size)] for column in columns if len(column))
 
 
 def deal_pieces(engine: Engine, pieces: Sequence[Piece]) -> AbstractContextManager[Partitions]:

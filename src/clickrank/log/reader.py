@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from clickrank import cells
-from clickrank.arrays import Array, owners
+from clickrank.arrays import Array
 from clickrank.errors import DataError
 from clickrank.log.names import BAD_INPUT, INTERNAL, PROBLEM, unique
 from clickrank.log.pieces import Piece
@@ -138,7 +138,7 @@ class Reader:
         for name, length in self.vectors.items():
             offsets, elements = cells.vectors(table[name])
             bad = ~np.isin(np.diff(offsets), (0, length))
-            bad[owners(offsets)[np.isinf(elements)]] = True
+            bad[np.searchsorted(offsets, np.flatnonzero(np.isinf(elements)), side="right") - 1] = True
             problems.add(bad, f"{name!r} is not {length} finite numbers", name)
         for name in self.required:
             problems.add(cells.is_empty(table[name]), f"{name!r} is null")

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from itertools import islice
 from types import UnionType
 
 import numpy as np
@@ -71,7 +72,8 @@ def reader_for(features: Sequence[Feature], prepared: Prepared, classes: tuple[s
 
 def vector_length(data: Dataset, name: str) -> int:
     """The commonest."""
-    lengths = np.concatenate([[0], *(np.diff(cells.vectors(sample)[0]) for sample in data.sample(name))]).astype(int)
+    sampled = filter(np.any, (np.diff(cells.vectors(sample)[0]) for sample in data.sample(name)))
+    lengths = np.concatenate([[0], *islice(sampled, 3)]).astype(int)  # Only a few pieces, as vectors are bulky.
     length = int(np.bincount(lengths, lengths > 0).argmax())
     if not 0 < length <= MAX_VECTOR_LENGTH:
         raise DataError(

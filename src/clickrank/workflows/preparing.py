@@ -114,9 +114,9 @@ class Preparer:
     def _time_column(self, data: Dataset, name: str, spelling: str | None, setting: str) -> TimeColumn:
         if spelling is None:
             if not pa.types.is_timestamp(data.columns.get(name, pa.null())):
-                spelling = find_format(data.sample(name), name, data.name, setting)
+                spelling = find_format(list(data.sample(name)), name, data.name, setting)
         elif not self._is_training:
-            spelling = scoring_format(data.sample(name), spelling)
+            spelling = scoring_format(list(data.sample(name)), spelling)
         return TimeColumn(name, spelling, self._log.timezone)
 
     @cached_property
