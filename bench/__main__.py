@@ -20,7 +20,7 @@ def parse_options() -> Options:
     add("suites", nargs="*", metavar="SUITE", help=f"any of {', '.join(SUITES)}; default: all")
     add("--rows", nargs="+", type=int, default=[5_000_000], help="sizes of the generated logs")
     add("--shapes", nargs="+", choices=SHAPES, default=["ads"])
-    add("--seeds", nargs="+", type=int, default=[101], help="the peers were tuned on seed 1")
+    add("--seeds", nargs="+", type=int, default=[202], help="the peers were tuned on seed 1")
     add("--repeats", type=int, default=3)
     add("--repeat-under", type=float, default=60, metavar="SECONDS", help="a slower peer runs only once")
     add("--timeout", type=float, default=1800, metavar="SECONDS", help="stop a run that takes longer")

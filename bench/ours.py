@@ -1,24 +1,25 @@
 """clickrank as a contender, through its command line only."""
 
 import json
+import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from bench.contest import Contender, Measurement, Options
-from bench.process import Finished, run_module
+from bench.process import CHECKOUT, Finished, run_module, run_program
 from bench.task import Task
 
 NAME = "clickrank"
 Settings = Mapping[str, Any]
 
 
-def train(task: Task, name: str = NAME, settings: Settings | None = None) -> Contender:
+def train(task: Task, name: str = NAME, settings: Settings | None = None, submit: bool = False) -> Contender:
     """`clickrank train`. `settings` are further config keys, dotted."""
 
     def run(scratch: Path, options: Options) -> Measurement:
-        finished = run_command(["train"], {**_config(task), **(settings or {})}, scratch, options)
+        finished = run_command(["train"], {**_config(task), **(settings or {})}, scratch, options, submit)
         summary = finished.json()
         figures = {"test log loss": summary["metrics"]["test"]["log_loss"], **_fit_figures(summary)}
         return replace(_measure(finished), figures=figures)
@@ -62,12 +63,18 @@ def command(name: str, words: Sequence[str | Path], config: Settings, writes: bo
     return Contender(name, run, is_peer=False)
 
 
-def run_command(words: Sequence[str | Path], settings: Settings, scratch: Path, options: Options) -> Finished:
+def run_command(
+    words: Sequence[str | Path], settings: Settings, scratch: Path, options: Options, submit: bool = False
+) -> Finished:
     keys = {"output": scratch / "output", **settings}
     config = scratch / "config.toml"
     config.write_text("".join(f"{key} = {_toml(value)}\n" for key, value in keys.items() if value is not None))
     overrides = [word for override in options.overrides for word in ("--set", override)]
-    return run_module([NAME, *words, "-c", config, "--json", *overrides], scratch, options.timeout)
+    arguments = [*words[1:], "-c", config, "--json", *overrides]
+    if submit:
+        job = CHECKOUT / "jobs" / f"{words[0]}.py"
+        return run_program([Path(sys.executable).with_name("spark-submit"), job, *arguments], scratch, options.timeout)
+    return run_module([NAME, words[0], *arguments], scratch, options.timeout)
 
 
 def _measure(finished: Finished) -> Measurement:

@@ -39,12 +39,16 @@ class Finished:
 
 
 def run_module(arguments: Sequence[str | Path], scratch: Path, timeout: float) -> Finished:
-    """Run `python -m ARGUMENTS`, leaving its output and Spark's files in `scratch`."""
+    return run_program([sys.executable, "-m", *arguments], scratch, timeout)
+
+
+def run_program(command: Sequence[str | Path], scratch: Path, timeout: float) -> Finished:
+    """Its output and Spark's files are left in `scratch`."""
     stdout, stderr = scratch / "stdout.txt", scratch / "stderr.txt"
     with stdout.open("w") as out, stderr.open("w") as err:
         launched_at = time.time()
         process = subprocess.Popen(
-            [sys.executable, "-m", *arguments],
+            command,
             stdout=out,
             stderr=err,
             cwd=CHECKOUT,
@@ -60,7 +64,8 @@ def run_module(arguments: Sequence[str | Path], scratch: Path, timeout: float) -
 
 def _environment(scratch: Path) -> dict[str, str]:
     inherited = {name: value for name, value in os.environ.items() if name not in BLAS_OVERRIDES}
-    return inherited | {"SPARK_LOCAL_IP": "127.0.0.1", "SPARK_LOCAL_DIRS": str(scratch / "spark")}
+    python = {"PYSPARK_PYTHON": sys.executable, "PYSPARK_DRIVER_PYTHON": sys.executable}
+    return inherited | python | {"SPARK_LOCAL_IP": "127.0.0.1", "SPARK_LOCAL_DIRS": str(scratch / "spark")}
 
 
 def _explain(status: int, stderr: str) -> str:

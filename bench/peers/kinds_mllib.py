@@ -14,7 +14,7 @@ from pyspark.sql.types import StructType
 from bench.batch import report_cases
 from bench.logs.every_kind import CATEGORIES, CROSSES, KINDS, NUMBERS, TEST_START, KindsLog
 from bench.peers import Report
-from bench.peers.mllib import ITERATIONS
+from bench.peers.mllib import ITERATIONS, with_dense_weights
 from bench.peers.spark import start_session
 
 STANDARDIZED = ("numeric", "vector", "history")
@@ -41,7 +41,7 @@ def _train(spark: SparkSession, scratch: Path, log: KindsLog, kind: str) -> Repo
         maxIter=ITERATIONS,
         tol=TOLERANCE,
     ).fit(encoder.transform(training).select("label", "features").cache())
-    model = PipelineModel([*encoder.stages, fitted])
+    model = PipelineModel([*encoder.stages, fitted if kind == "multinomial" else with_dense_weights(fitted)])
     model.write().overwrite().save(str(scratch / "model"))
     loss = model.transform(test).select(F.mean(-F.log(vector_to_array("probability")[F.col("label").cast("int")])))
     figures = {"test log loss": loss.first()[0], "passes": fitted.summary.totalIterations}

@@ -35,7 +35,7 @@ def train(scratch: Path, task: Task, hashed: bool, model: Path | None = None) ->
     else:
         encoder = CountVectorizer(vocabSize=VOCABULARY_SIZE, inputCol="tokens", outputCol="features").fit(training)
     fitted = estimator(task.l2, ITERATIONS).fit(encoder.transform(training).select("label", "features").cache())
-    pipeline = PipelineModel([encoder, _with_dense_weights(fitted)])
+    pipeline = PipelineModel([encoder, with_dense_weights(fitted)])
     pipeline.write().overwrite().save(str(model or scratch / "model"))
     loss = _log_loss(pipeline.transform(log.where(F.col("time") >= task.test_start)))
     figures = {
@@ -68,7 +68,7 @@ def estimator(l2: float, iterations: int) -> LogisticRegression:
     return LogisticRegression(regParam=l2, standardization=False, maxIter=iterations, tol=0.0)
 
 
-def _with_dense_weights(model: LogisticRegressionModel) -> LogisticRegressionModel:
+def with_dense_weights(model: LogisticRegressionModel) -> LogisticRegressionModel:
     """MLlib keeps weights sparse if a third are zero, and then walks through them all for each row that it scores."""
     own, jvm = model._java_obj, SparkSession.active()._jvm
     java_class = jvm.org.apache.spark.ml.classification.LogisticRegressionModel
