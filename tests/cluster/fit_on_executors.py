@@ -21,6 +21,7 @@ from clickrank.spark.session import open_context
 from clickrank.training.encoded import cached
 from clickrank.training.objective import Objective
 from tests.designs import random_rows
+from tests.processes import command_lines
 
 PIECES = 8
 
@@ -32,8 +33,8 @@ def encode(record, piece):
 
 
 def kill_an_executor():
-    ours = psutil.Process().children(recursive=True)
-    next(one for one in ours if "org.apache.spark.executor.CoarseGrainedExecutorBackend" in one.cmdline()).kill()
+    ours = command_lines(psutil.Process().children(recursive=True))
+    next(one for one, words in ours.items() if "org.apache.spark.executor.CoarseGrainedExecutorBackend" in words).kill()
 
 
 def fit(engine, record, kill_at):

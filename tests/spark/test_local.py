@@ -10,6 +10,7 @@ import pytest
 
 from clickrank.spark import HANDOVER, daemon
 from clickrank.spark.engine import SparkEngine
+from tests.processes import command_lines
 
 DRIVER = """
 import os, sys, psutil
@@ -34,13 +35,13 @@ def test_the_daemon_ahead_serves_the_first_tasks_and_ends_with_the_driver(kinds,
     with subprocess.Popen([sys.executable, "-c", DRIVER, str(kinds)], **pipes) as driver:
         workers = [line.split() for line in iter(driver.stdout.readline, "done\n") if line or pytest.fail("it died")]
         family = psutil.Process(driver.pid).children(recursive=True)
-        assert any(daemon.AHEAD in process.cmdline() for process in family)
+        assert any(daemon.AHEAD in words for words in command_lines(family).values())
         if is_killed:
             driver.kill()
     assert [worker[:2] for worker in workers] == [["True", "kept"], ["False", "kept"]][:kinds]
     assert all("blockmgr" in worker[2] for worker in workers)
     _, left = psutil.wait_procs(family, timeout=20)
-    assert not [process for process in left if process.status() != psutil.STATUS_ZOMBIE]
+    assert not any(command_lines(left).values())
 
 
 def test_large_parts_are_exchanged_in_order_and_leave_no_file(spark):
