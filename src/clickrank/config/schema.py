@@ -264,6 +264,8 @@ class Features(Section):
     """Columns with an unbounded set of values, which are hashed into `hash_buckets` buckets."""
     crosses: list[Annotated[list[str], Field(min_length=2, max_length=MAX_CROSS_COLUMNS)]] = []
     """Groups of columns whose combinations get weights, such as `[["user", "genres"]]`."""
+    auto_crosses: bool = False
+    """Whether to search for crosses and bins that lower the validation loss. `fit.crosses` names those found."""
     history: list[Annotated[Names, Field(min_length=1)]] = []
     """Keys whose earlier click rate and impression count become features. A key may be a list of columns."""
     history_window: Length | None = None
@@ -308,6 +310,8 @@ class Model(Section):
     """The L1 penalty. Above zero, it sets some weights to exactly zero."""
     per_column: bool = True
     """Whether `l2 = "auto"` may give each feature its own penalty, if that lowers the validation loss."""
+    factors: Literal["auto"] | Annotated[int, Field(ge=0, le=256)] = 0
+    """The rank of low-rank interactions among one-hot features, or `"auto"` to choose it on the validation rows."""
     solver: Literal["lbfgs", "gd"] = "lbfgs"
     """`gd` is plain gradient descent, with `learning_rate` and `steps`."""
     learning_rate: Annotated[float, Field(gt=0)] = 0.1
