@@ -1,10 +1,10 @@
 """The part of a model that turns prepared columns into predictions. It is what is broadcast to the executors.
 
-Only `models` and `training` use its `encoder` and `weights`. Every other stage calls its methods, so a new kind of
-term in the logit changes nothing there.
+Only `models` and `training` use its `encoder`, `weights` and `factors`. Every other stage calls its methods, so a
+new kind of term in the logit changes nothing there.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal, TypeAlias
@@ -15,6 +15,7 @@ import pyarrow as pa
 from clickrank.features.batches import batches
 from clickrank.features.encoder import Encoder
 from clickrank.features.feature import Feature
+from clickrank.glm.factors import Factors, Interactions, row_dots
 from clickrank.glm.losses import log_softmax, sigmoid
 from clickrank.glm.matrices import Matrix, OneHot, logits_of
 from clickrank.io.originals import free_name
@@ -22,6 +23,7 @@ from clickrank.models.calibration import Calibration
 from clickrank.numerics.arrays import Array
 
 Kind: TypeAlias = Literal["binary", "multinomial", "multilabel"]
+_RANK_PER_OUTPUT = 4  # A row's summed vector of this length takes as much memory as an output does.
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,16 @@ class Scorer:
     """Each output's rate in training, which is what the constant model predicts."""
     thresholds: tuple[float, ...]
     calibration: Calibration | None = None
+    factors: Factors | None = None
+    """The low-rank interactions. Only a binary model has them."""
+
+    @property
+    def rank(self) -> int:
+        return self.factors.rank if self.factors else 0
+
+    @property
+    def factored_features(self) -> tuple[int, ...]:
+        return self.factors.features if self.factors else ()
 
     @property
     def threshold(self) -> float | list[float]:
@@ -54,12 +66,26 @@ class Scorer:
         return self.encoder.key_rules
 
     def batches(self, table: pa.Table) -> Iterator[tuple[slice, pa.Table]]:
-        return batches(table, self.features, len(self.weights))
+        return batches(table, self.features, len(self.weights) + self.rank // _RANK_PER_OUTPUT)
 
     def logits(self, table: pa.Table) -> Array:
         """Returns an array of shape (outputs, rows)."""
-        parts = [logits_of(self.encoder.encode(batch), self.weights, len(batch)) for _, batch in self.batches(table)]
-        return np.hstack(parts)
+        return np.hstack([self.logits_of(self.encoder.encode(batch), len(batch)) for _, batch in self.batches(table)])
+
+    def logits_of(self, matrices: Sequence[Matrix], rows: int) -> Array:
+        logits = logits_of(matrices, self.weights, rows)
+        return logits + Interactions(self.factors, matrices, rows).logits if self.factors else logits
+
+    def interactions(self, features: Iterable[int], table: pa.Table) -> tuple[Array, Array]:
+        """Returns each row's summed vector (rows, rank) over some features, and the interactions within them (rows,).
+
+        The interactions between two sets of features are the dot product of their summed vectors.
+        """
+        if not self.factors:
+            return np.zeros((len(table), 0)), np.zeros(len(table))
+        matrices = [self.encoder.encode_feature(one, table) for one in features if one in self.factors.features]
+        found = Interactions(self.factors, matrices, len(table))
+        return found.sums, found.logits
 
     def explain(self, table: pa.Table, output: int) -> dict[str, Array]:
         """Splits each logit by feature. A number counts from its training mean, so `bias` is an average row's logit."""
@@ -122,13 +148,23 @@ class ScoredBatch:
 
     @cached_property
     def logits(self) -> Array:
-        return logits_of(self._matrices, self._scorer.weights, self._rows)
+        return self._scorer.logits_of(self._matrices, self._rows)
 
     def shares(self, output: int, rows: Array | None = None) -> Array:
-        """Returns what each feature adds to the logit of all rows or of some, with the shape (features, rows)."""
-        shares = np.zeros((len(self._matrices), self._rows if rows is None else len(rows)))
-        for matrix, share in zip(self._matrices, shares, strict=True):
-            (matrix if rows is None else matrix.take(rows)).add_product(self._scorer.weights[output], share)
+        """Returns what each feature adds to the logit of all rows or of some, with the shape (features, rows).
+
+        The interaction of two features' vectors is split evenly between them.
+        """
+        count = self._rows if rows is None else len(rows)
+        matrices = self._matrices if rows is None else [matrix.take(rows) for matrix in self._matrices]
+        shares = np.zeros((len(matrices), count))
+        for matrix, share in zip(matrices, shares, strict=True):
+            matrix.add_product(self._scorer.weights[output], share)
+        if factors := self._scorer.factors:
+            whole = Interactions(factors, matrices, count).sums
+            for number in factors.features:
+                own = Interactions(factors, [matrices[number]], count)
+                shares[number] += own.logits + row_dots(own.sums, whole - own.sums) / 2
         return shares
 
     def categories(self) -> Iterator[tuple[int, Array, int]]:
