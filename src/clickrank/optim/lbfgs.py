@@ -1,7 +1,9 @@
 """Preconditioned L-BFGS. With an L1 penalty it moves within one orthant a step, and leaves exact zeros."""
 
 from collections import deque
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from scipy.linalg.blas import daxpy
@@ -28,7 +30,7 @@ def pairs_kept(weights: int) -> int:
 
 
 @dataclass(frozen=True)
-class _Pair:
+class Pair:
     """A step, and the change in the gradient along it."""
 
     step: Array
@@ -36,14 +38,27 @@ class _Pair:
     bend: float
 
     @classmethod
-    def of(cls, step: Array, change: Array) -> "_Pair":
+    def of(cls, step: Array, change: Array) -> "Pair":
         return cls(step, change, float(np.vdot(step, change)))
+
+
+def two_loops(gradient: Array, pairs: Iterable[Pair], precondition: Callable[[Array], Array]) -> Array:
+    """Returns L-BFGS's direction. `precondition` applies the first guess at the inverse Hessian."""
+    direction, amounts = -gradient, []
+    pairs = [pair for pair in pairs if pair.bend > 0]
+    for pair in reversed(pairs):
+        amounts.append(np.vdot(pair.step, direction) / pair.bend)
+        daxpy(pair.change.ravel(), direction.ravel(), a=-amounts[-1])
+    direction = precondition(direction)
+    for pair, amount in zip(pairs, reversed(amounts), strict=True):
+        daxpy(pair.step.ravel(), direction.ravel(), a=amount - np.vdot(pair.change, direction) / pair.bend)
+    return direction
 
 
 class Lbfgs:
     def __init__(self, loss: MeanLoss, start: Array, max_passes: int) -> None:
         self._loss, self._max_passes = loss, max_passes
-        self._pairs: deque[_Pair] = deque(maxlen=pairs_kept(start.size))
+        self._pairs: deque[Pair] = deque(maxlen=pairs_kept(start.size))
         self._penalty = Penalty(np.zeros(start.shape[1]))
         self._preconditioners: dict[int, tuple[bytes, Preconditioner]] = {}
         self._move_to(loss.at(start, curvature=True))
@@ -79,7 +94,7 @@ class Lbfgs:
             self._preconditioners.clear()
             for _ in range(len(self._pairs)):
                 pair = self._pairs.popleft()
-                self._pairs.append(_Pair.of(pair.step, pair.change + added * pair.step))
+                self._pairs.append(Pair.of(pair.step, pair.change + added * pair.step))
 
     def _move_to(self, point: Point) -> None:
         self.point = point
@@ -108,29 +123,18 @@ class Lbfgs:
 
     def _direction(self, gradient: Array) -> Array:
         if not self._penalty.l1:
-            return self._two_loops(gradient, list(self._pairs), None)
+            return two_loops(gradient, self._pairs, partial(self._precondition, free=None))
         # A weight at zero is let go only if the direction takes it the way that lowers the objective.
         at_zero = self.point.weights == 0
         at_zero[:, 0] = False
         free = ~at_zero | (gradient != 0)
         for _ in range(_ORTHANT_TRIES):
-            pairs = [_Pair.of(pair.step * free, pair.change * free) for pair in self._pairs]
-            direction = self._two_loops(gradient * free, pairs, free)
+            pairs = [Pair.of(pair.step * free, pair.change * free) for pair in self._pairs]
+            direction = two_loops(gradient * free, pairs, partial(self._precondition, free=free))
             if not (wrong_way := free & at_zero & (direction * gradient > 0)).any():
                 break
             free = free & ~wrong_way
         return direction * free
-
-    def _two_loops(self, gradient: Array, pairs: list[_Pair], free: Array | None) -> Array:
-        direction, amounts = -gradient, []
-        pairs = [pair for pair in pairs if pair.bend > 0]
-        for pair in reversed(pairs):
-            amounts.append(np.vdot(pair.step, direction) / pair.bend)
-            daxpy(pair.change.ravel(), direction.ravel(), a=-amounts[-1])
-        direction = self._precondition(direction, free)
-        for pair, amount in zip(pairs, reversed(amounts), strict=True):
-            daxpy(pair.step.ravel(), direction.ravel(), a=amount - np.vdot(pair.change, direction) / pair.bend)
-        return direction
 
     def _search(self, objective: float, gradient: Array, direction: Array, last_pass: int) -> bool:
         """Steps back along the direction until the objective falls enough. Returns False if it never does."""
@@ -143,7 +147,7 @@ class Lbfgs:
             rise = penalty.objective(trial) - objective
             if rise <= _SUFFICIENT_DECREASE * length * slope:
                 step = weights - here.weights
-                self._pairs.append(_Pair.of(step, trial.gradient - here.gradient + penalty.l2 * step))
+                self._pairs.append(Pair.of(step, trial.gradient - here.gradient + penalty.l2 * step))
                 self._move_to(trial)
                 return True
             self._overshoots += 1

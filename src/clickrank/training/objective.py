@@ -88,7 +88,7 @@ class Objective:
 
     def _sweep(self, weights: Array, sample: _Sample | None) -> Point:
         self.passes += 1
-        bounds = _shard_bounds(weights.nbytes, weights.shape[1], len(self._data.partitions))
+        bounds = shard_bounds(weights.nbytes, weights.shape[1], len(self._data.partitions))
         with self._data.engine.broadcast((weights, sample)) as shared:
             task = partial(_sum_partition, self._data.blocks, self._loss, bounds, shared)
             shards = self._data.partitions.shuffle(task, len(bounds) - 1, partial(_add_shard, bounds))
@@ -123,7 +123,7 @@ def _most_frequent(counts: Array, size: int) -> Array:
     return np.concatenate([[0], used])
 
 
-def _shard_bounds(size: int, width: int, partitions: int) -> Array:
+def shard_bounds(size: int, width: int, partitions: int) -> Array:
     """With many partitions or weights, executors add up ranges of indices, and the driver gets one vector."""
     direct = partitions <= DIRECT_PARTITIONS and size * partitions <= _DIRECT_BYTES
     shards = 1 if direct else max(2, -(-size // _SHARD_BYTES), int(partitions**0.5))
