@@ -2,15 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from importlib import import_module
 from typing import Any
-
-import pandas  # noqa: F401 - so that the thread which loads Great Expectations does not race us for it.
 
 from clickrank.checks import daily, whole_log
 from clickrank.checks.days import Days
 from clickrank.checks.drift import drift_checks
-from clickrank.checks.measurement import Check, Failure
+from clickrank.checks.measurement import Check, Failure, validate
 from clickrank.checks.suite_rows import prepared_frame
 from clickrank.checks.volume import volume_checks
 from clickrank.columns import durations
@@ -60,8 +57,7 @@ class Checked:
 
 
 def load_checks(config: Config, runtime: Runtime) -> UserSuite:
-    """Importing Great Expectations takes seconds, so it is done while Spark starts, unless a suite needs it now."""
-    runtime.while_spark_starts = lambda: import_module("clickrank.checks.expectations")
+    """Importing Great Expectations takes seconds, so it is done only if there is a suite."""
     if not config.checks.suite:
         return UserSuite()
     from clickrank.checks.suite import load_suite, suite_columns
@@ -73,10 +69,7 @@ def load_checks(config: Config, runtime: Runtime) -> UserSuite:
 def check_log(config: Config, data: TrainingData, suite: UserSuite, champion: Run | None, runtime: Runtime) -> Checked:
     profile, timezone = data.profile, config.log.timezone
     with stage("check", "Checking each day"):
-        checks = _checks(config, data, champion)
-        from clickrank.checks.expectations import validate
-
-        results, failures = validate(checks, config.checks.accept)
+        results, failures = validate(_checks(config, data, champion), config.checks.accept)
         if not any(failure.code == "bad_rows" for failure in failures):
             failures = _empty_windows(config.split, data) + failures
         if suite.expectations and profile.good[Part.TRAIN]:

@@ -1,6 +1,12 @@
 """A check measures something for some days and columns, and says within which bounds it has to stay."""
 
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from math import inf
+
+from clickrank.messages.summaries import Record
+
+_SHOWN_PER_CHECK = 5
 
 
 @dataclass(frozen=True)
@@ -16,8 +22,8 @@ class Measurement:
 class Check:
     code: str
     measurements: list[Measurement]
-    at_least: float | None = None
-    at_most: float | None = None
+    at_least: float = -inf
+    at_most: float = inf
     stops: bool = True
     """Whether a failure stops the run, and is not only reported."""
     can_be_accepted: bool = True
@@ -28,3 +34,32 @@ class Failure:
     code: str
     message: str
     stops: bool
+
+
+def validate(checks: Sequence[Check], accepted: Collection[str]) -> tuple[list[Record], list[Failure]]:
+    """Returns each check's result, and the failures. `accepted` days, columns and codes stop nothing."""
+    results: list[Record] = []
+    failures = []
+    for check in checks:
+        if not check.measurements:  # It would pass, and so only pretend.
+            continue
+        failed = [one for one in check.measurements if one.value < check.at_least or one.value > check.at_most]
+        failures += _failures(check, failed, set(accepted))
+        counts = {"measured": len(check.measurements), "failed": len(failed)}
+        results.append({"check": check.code, **counts, "success": not failed})
+    return results, failures
+
+
+def _failures(check: Check, failed: list[Measurement], accepted: set[str]) -> list[Failure]:
+    """Returns the failures that stop the run, or else those that are only reported."""
+
+    def stops(one: Measurement) -> bool:
+        return check.stops and not (check.can_be_accepted and accepted & {check.code, one.day, one.column})
+
+    def message(one: Measurement) -> str:
+        if stops(one) and check.can_be_accepted:
+            return f'{one.message} If that is as it should be, add "{one.day or one.column}" to `checks.accept`.'
+        return one.message
+
+    shown = [one for one in failed if stops(one)] or failed
+    return [Failure(check.code, message(one), stops(one)) for one in shown[:_SHOWN_PER_CHECK]]

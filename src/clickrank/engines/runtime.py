@@ -1,6 +1,5 @@
 """Gives a command its engines and its work folder. Spark is started only when a step needs it."""
 
-import threading
 from collections.abc import Callable
 from contextlib import ExitStack
 from functools import cached_property, partial
@@ -35,7 +34,6 @@ class Runtime:
     def __init__(
         self, config: Config, spark: SparkSession | None = None, verbose: bool = False, server: Server | None = None
     ) -> None:
-        self.while_spark_starts: Callable[[], object] | None = None
         self._settings, self._engine_choice = dict(config.spark), config.model.engine
         self._work_path, self._output_path = config.work, config.output
         self._given = spark
@@ -65,13 +63,7 @@ class Runtime:
         if self._given:
             return self._given.sparkContext
         with stage("start", "Starting Spark"):
-            self._use_the_wait()
             return self._cleanup.enter_context(open_context(self._settings, self._verbose))
-
-    def _use_the_wait(self) -> None:
-        if work := self.while_spark_starts:
-            self.while_spark_starts = None
-            threading.Thread(target=work, daemon=True).start()
 
     @cached_property
     def _connect_engine(self) -> ConnectEngine:
@@ -96,7 +88,6 @@ class Runtime:
     def engine(self, rows: int) -> Engine:
         """Chooses the engine for a step that reads this many rows."""
         if self._server and self._engine_choice != "driver":
-            self._use_the_wait()
             return self._connect_engine
         if self._engine_choice == "driver" or (self._engine_choice == "auto" and rows <= DRIVER_ROWS):
             return DriverEngine()
