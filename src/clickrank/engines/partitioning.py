@@ -2,7 +2,7 @@
 
 import heapq
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from clickrank.engines.protocol import Engine, Finish, Item, Part, Partition, Partitions, Result, Send
 
@@ -31,9 +31,11 @@ def balanced(items: Sequence[Item], rows: Sequence[int], cores: int) -> list[Par
     return [Partition((items[at] for at in sorted(positions)), number) for number, positions in enumerate(partitions)]
 
 
-def shuffle_on_driver(partitions: Partitions, task: Send[Part], finish: Finish[Part, Result]) -> list[Result]:
+def shuffle_on_driver(
+    partitions: Partitions, task: Send[Part], finish: Finish[Part, Result], each: Callable[..., Iterable[Result]] = map
+) -> list[Result]:
     received = defaultdict(list)
     for sent in partitions.map(lambda items: list(task(items))):
         for shard, part in sent:
             received[shard].append(part)
-    return [finish(shard, received[shard]) for shard in sorted(received)]
+    return list(each(lambda shard: finish(shard, received[shard]), sorted(received)))

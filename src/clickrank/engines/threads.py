@@ -45,4 +45,4 @@ class _ThreadPartitions:
         return [task(self.partitions[0])] if len(self) == 1 else list(self.threads.map(task, self.partitions))
 
     def shuffle(self, task: Send[Part], shards: int, finish: Finish[Part, Result]) -> list[Result]:
-        return shuffle_on_driver(self, task, finish)
+        return shuffle_on_driver(self, task, finish, self.threads.map if shards > 1 else map)
