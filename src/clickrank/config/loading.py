@@ -18,8 +18,12 @@ _KEYED_BY_COLUMN = {"derive", "multi", "columns", "on"}
 
 
 def load_config(file: str | os.PathLike[str] | None, overrides: Iterable[str] = ()) -> Config:
-    settings = _read(Path(file)) if file else {}
-    base = os.path.dirname(file or "")
+    source = str(file or "the config (no file was given with -c)")
+    return config_of(read_settings(Path(file)) if file else {}, overrides, os.path.dirname(file or ""), source)
+
+
+def config_of(settings: dict[str, Any], overrides: Iterable[str], base: str, source: str) -> Config:
+    """Relative paths start from the folder `base`, and errors name `source`. It changes `settings`."""
     for override in overrides:
         _apply(settings, override, base)
     if isinstance(settings.get("spark"), dict):
@@ -27,11 +31,10 @@ def load_config(file: str | os.PathLike[str] | None, overrides: Iterable[str] = 
     try:
         return Config.model_validate(settings, context={"base": base})
     except ValidationError as error:
-        source = file or "the config (no file was given with -c)"
         raise ConfigError(redact("\n  ".join([f"In {source}:", *_problems(error)])), "config") from None
 
 
-def _read(file: Path) -> dict[str, Any]:
+def read_settings(file: Path) -> dict[str, Any]:
     try:
         return tomllib.loads(file.read_text(encoding="utf-8-sig"))
     except OSError as error:

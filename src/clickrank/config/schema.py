@@ -158,7 +158,9 @@ class Events(Files):
 class Log(Files):
     label: Names = []
     """The click column, or a Spark SQL expression such as `rating >= 4`. A multilabel model takes a list.
-    It is required, unless the clicks come from `[log.clicks]`."""
+    It is required, unless the clicks come from `[log.clicks]`, or every row is one."""
+    clicks_only: Annotated[bool, Field(strict=True)] = False
+    """Whether every row is a click. Such a log needs `user` and `item`, and no `label` or features."""
     where: Name | None = None
     """A Spark SQL condition on the log's own columns. The other rows are counted as `outside`."""
     time: str | None = None
@@ -211,10 +213,11 @@ class Log(Files):
 
 
 class Split(Section):
-    by: Literal["time", "group", "none"] = "time"
-    """`group` keeps all rows with one value of `group` together. `none` trains on every row."""
+    by: Literal["time", "group", "random", "none"] = "time"
+    """`group` keeps all rows with one value of `group` together. `random` holds out a share of each user's items,
+    and is the default for a clicks-only log without times. `none` trains on every row."""
     validation: Boundary | None = None
-    """The validation rows, as a length, a share (0.1), a start time, or 0. By default `"1d"`, or 0.1 of the groups."""
+    """The validation rows, as a length, a share (0.1), a start time, or 0. By default `"1d"`, or else 0.1."""
     test: Boundary | None = None
     """The test rows, written like `validation` and with the same default."""
     train: Boundary | None = None
@@ -227,8 +230,9 @@ class Split(Section):
         if (self.by == "group") != (self.group is not None):
             raise ValueError('`by = "group"` and `group = "<column>"` go together')
         sizes = [self.size("validation"), self.size("test"), self.train or 0.0]
-        if self.by == "group" and any(isinstance(size, str) for size in sizes):
-            raise ValueError("a split by group takes shares, such as `validation = 0.1`, not times")
+        if self.by in ("group", "random") and any(isinstance(size, str) for size in sizes):
+            kind = "split by group" if self.group else "random split"
+            raise ValueError(f"a {kind} takes shares, such as `validation = 0.1`, not times")
         if sum(size for size in sizes[:2] if isinstance(size, float)) >= 1:
             raise ValueError("the shares of `validation` and `test` leave nothing to train on")
         return self
@@ -287,6 +291,11 @@ class Features(Section):
     max_features: Annotated[int, Field(ge=1, le=2**30)] = 1_000_000
     """The largest number of values that get a weight. The most frequent are kept."""
 
+    @property
+    def names_any(self) -> bool:
+        lists = ("categorical", "numeric", "binned", "raw", "multi", "text", "vector", "sparse", "hashed", "crosses")
+        return any(getattr(self, kind) for kind in (*lists, "history", "relative", "events"))
+
     @model_validator(mode="before")
     @classmethod
     def _arrays_need_no_separator(cls, values: Any) -> Any:
@@ -330,8 +339,9 @@ class Model(Section):
     """Calibration is learned on validation rows, and is applied only if it helps on rows that it did not see."""
     engine: Literal["auto", "spark", "driver"] = "auto"
     """Where the work runs. `auto` uses the driver alone for up to 200,000 rows, and Spark for more."""
-    refit: bool = True
-    """Whether to fit again on train and validation once the penalty is chosen. Test rows are never fitted."""
+    refit: bool | Literal["all"] = True
+    """Whether to fit again on train and validation once the penalty is chosen. `"all"` also fits the test rows, once
+    the gate has passed, and is the default for a clicks-only log."""
     warm_start: bool = True
     """Whether to start from the current model's weights. That is skipped if it has seen the validation rows."""
 
@@ -354,7 +364,8 @@ class Decision(Section):
 
 class Rank(Section):
     exposure: Literal["auto"] | Regularization = "auto"
-    """A catalogue is ranked by logit + exposure × log(1 + recent impressions). 0 ranks by the model alone."""
+    """A catalogue is ranked by logit + exposure × log(1 + recent impressions). 0 ranks by the model alone.
+    `"auto"` takes the signals of clicks in place of that term, if they give better lists on the validation rows."""
     k: Annotated[int, Field(ge=1)] = 10
     """The list length at which ranking metrics are taken."""
     position: Literal["top", "logged"] = "top"
@@ -396,12 +407,54 @@ class Config(Section):
     spark: dict[str, str | bool | int | float] = {}
     """Spark settings, written `"spark.x.y" = value`. Settings given to `spark-submit` win over these."""
 
+    @model_validator(mode="before")
+    @classmethod
+    def _clicks_only_has_its_own_defaults(cls, values: Any) -> Any:
+        def given(name: str) -> Any:
+            table = values.get(name, {})
+            return table.model_dump(exclude_unset=True) if isinstance(table, Section) else table
+
+        if not isinstance(values, dict) or not isinstance(log := given("log"), dict) or not log.get("clicks_only"):
+            return values
+        defaults = {"model": {"refit": "all"}, "split": {"by": "time" if log.get("time") else "random"}}
+        return values | {name: own | given(name) for name, own in defaults.items() if isinstance(given(name), dict)}
+
+    @model_validator(mode="after")
+    def _suits_a_clicks_only_log(self) -> Self:
+        log, model, features = self.log, self.model, self.features
+        if not log.clicks_only:
+            return self
+        if not (log.user and log.item):
+            raise ValueError("`log.clicks_only` needs `log.user` and `log.item`")
+        if log.label:
+            raise ValueError(
+                "with `log.clicks_only` every row is a click, so leave out `log.label` and `[log.clicks]`. "
+                "`log.where` can select the rows that are clicks"
+            )
+        given = {
+            **{f"log.{key}": getattr(log, key) for key in ("position", "propensity", "weight", "impressions")},
+            **{f"features.{key}": getattr(features, key) for key in ("history", "relative", "events")},
+            "model.kind": model.kind != "binary",
+            "model.negative_rate": model.negative_rate < 1,
+            "model.calibration": model.calibration != "none",
+            "decision": self.decision != Decision(),
+            "rank.exposure": self.rank.exposure != "auto",
+        }
+        if unsuited := [f"`{key}`" for key, is_set in given.items() if is_set]:
+            raise ValueError(f"a clicks-only log has no impressions, so leave out {', '.join(unsuited)}")
+        if self.split.group:
+            raise ValueError('a clicks-only log is split by time or with `split.by = "random"`, and not by group')
+        return self
+
     @model_validator(mode="after")
     def _sections_agree(self) -> Self:
         log, model, features = self.log, self.model, self.features
-        lists = ("categorical", "numeric", "binned", "raw", "multi", "text", "vector", "sparse", "hashed", "crosses")
         conflicts = {
-            "`log.label` is missing. Name the click column, or give the clicks in `[log.clicks]`": not log.label,
+            "`log.label` is missing. Name the click column, give the clicks in `[log.clicks]`, or set "
+            "`log.clicks_only = true` if every row is a click": not log.label and not log.clicks_only,
+            '`split.by = "random"` needs `log.user` and `log.item`': (
+                self.split.by == "random" and not (log.user and log.item)
+            ),
             "`[log.clicks]` gives the label, so leave `log.label` out": bool(log.clicks) and log.label != [CLICKED],
             "`[log.clicks]` labels single impressions, so it needs a binary model and no `log.impressions`": (
                 bool(log.clicks) and (model.kind != "binary" or bool(log.impressions))
@@ -420,10 +473,10 @@ class Config(Section):
                 not log.time and bool(features.history or any(join.time for join in log.join))
             ),
             'there are no features. Name some, as in `features.categorical = ["item_id"]`': (
-                not any(getattr(features, kind) for kind in (*lists, "history", "relative", "events"))
+                not features.names_any and not log.clicks_only
             ),
             "with no validation rows, `model.l2` must be a number, such as 0.001": (
-                not self.split.size("validation") and not isinstance(model.l2, float)
+                not self.split.size("validation") and not isinstance(model.l2, float) and not log.clicks_only
             ),
             '`model.solver = "gd"` needs `model.l2` to be a number or a list: no one rate suits every penalty': (
                 model.solver == "gd" and model.l2 == "auto"

@@ -10,6 +10,7 @@ from functools import cached_property
 import numpy as np
 import pyarrow as pa
 
+from clickrank.models.top_k.terms import ItemTerms
 from clickrank.numerics.arrays import Array, KeyIndex
 
 KEY, IMPRESSIONS, CLICKS = "_key", "_impressions", "_clicks"
@@ -35,6 +36,9 @@ class Exposure:
 
     def bonus(self, keys: Array) -> Array:
         return self.weight * np.log1p(self.recent(IMPRESSIONS, keys))
+
+    def for_items(self, keys: Array) -> ItemTerms:
+        return ItemTerms(self.bonus(keys))
 
     @cached_property
     def _index(self) -> KeyIndex:

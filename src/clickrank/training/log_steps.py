@@ -53,6 +53,8 @@ class Sources:
     as_of: datetime | None
     period: Period
     """The period that has to be read, as far as it is known before the log is opened."""
+    whole_log: Source
+    """The log with its files outside the period too."""
 
     @property
     def sides(self) -> list[Source]:
@@ -61,7 +63,10 @@ class Sources:
         return [source for place, source in enumerate(others) if source not in others[:place]]
 
 
-def find_sources(config: Config, as_of: str | datetime | None, runtime: Runtime, findings: Findings) -> Sources:
+def find_sources(
+    config: Config, as_of: str | datetime | None, runtime: Runtime, findings: Findings, log: Source | None = None
+) -> Sources:
+    """`log` takes the place of the log that the config names."""
     time = parse_as_of(as_of, config.log.timezone)
     if time and not config.log.time:
         raise ConfigError("--as-of needs `log.time`.", "usage")
@@ -76,17 +81,18 @@ def find_sources(config: Config, as_of: str | datetime | None, runtime: Runtime,
                 found[place] = find_source(files, runtime, findings)
             return found[place]
 
-        log = source_of(config.log).within(period)
+        whole_log = log or source_of(config.log)
         streams = [
             source_of(one).within(stream_period(one, period.start, time, config.log.timezone))
             for one in _stream_settings(config)
         ]
-        return Sources(log, [find_source(join, runtime, findings) for join in config.log.join], streams, time, period)
+        joins = [find_source(join, runtime, findings) for join in config.log.join]
+        return Sources(whole_log.within(period), joins, streams, time, period, whole_log)
 
 
 def read_log(config: Config, sources: Sources, runtime: Runtime, also: Sequence[str] | None = None) -> Dataset:
     """If `also` is given, a source may leave out the columns that neither it nor the config names."""
-    log, hints = config.log, _needed_columns(config, _preparation(config))[1]
+    log, hints = config.log, needed_columns(config, preparation_of(config))[1]
     source = sources.log if also is None else sources.log.only([*hints.expected, *also])
     with stage("prepare", f"Reading {source.name}"):
         ends_with_its_rows = not (sources.as_of or log.where or log.explode or log.clicks)
@@ -100,8 +106,8 @@ def transform_log(
     config: Config, sources: Sources, log: Dataset, also: Sequence[str], runtime: Runtime, findings: Findings
 ) -> Prepared:
     """Gives the log the rows and the columns that the model needs, and the columns of `also` that can be made."""
-    preparation = _preparation(config)
-    hints = _needed_columns(config, preparation)[1]
+    preparation = preparation_of(config)
+    hints = needed_columns(config, preparation)[1]
     with stage("prepare", "Preparing the columns"):
         sides = [
             side_table(source.open(hints), join, preparation, detect_format, runtime)
@@ -112,7 +118,7 @@ def transform_log(
         log = log.with_fragments(sources.period.fragments(log.fragments))
         rows, preparation = select_rows(log, preparation, detect_format, runtime)
         preparation = with_event_kinds(config, rows, preparation, sides, events, sources.as_of, runtime)
-        wanted = _needed_columns(config, preparation)[0]
+        wanted = needed_columns(config, preparation)[0]
         refuse_hidden_columns(rows, preparation, wanted)
         also = [name for name in also if not TransformPlan(rows, preparation, sides).add([name]).missing]
         wanted = unique([*wanted, *also])
@@ -170,6 +176,8 @@ def split_log(
         windows = windows_of(config, timeline, sources.as_of, prepared.closed_until)
     with stage("check", "Checking the rows"):
         reader = reader_for(features, prepared, () if config.model.kind == "multinomial" else None)
+        if log.clicks_only:
+            reader = replace(reader, required=tuple(unique([log.user, log.item])), clicks_only=True)
         rows = RowSet(engine, windows.fragments_inside(data), replace(reader, split=windows.split))
         if log.request and log.item:
             rows = without_cross_split_duplicates(rows, [log.request, log.item], runtime.folder("repeats"), findings)
@@ -197,7 +205,7 @@ def add_history_columns(data: TrainingData, runtime: Runtime) -> tuple[TrainingD
     return replace(data, profile=replace(data.profile, fragments=fragments)), sums
 
 
-def _needed_columns(config: Config, preparation: Preparation) -> tuple[list[str], ColumnHints]:
+def needed_columns(config: Config, preparation: Preparation) -> tuple[list[str], ColumnHints]:
     log = config.log
     features = plan_features(config.features, log.position, {}, preparation)
     inputs = feature_inputs(features, preparation.history)
@@ -205,7 +213,7 @@ def _needed_columns(config: Config, preparation: Preparation) -> tuple[list[str]
     return wanted, column_hints(log, features, wanted, preparation.context)
 
 
-def _preparation(config: Config) -> Preparation:
+def preparation_of(config: Config) -> Preparation:
     features = config.features
     history = HistoryPlan(tuple(map(tuple, features.history)), features.history_window, features.history_lag)
     return Preparation(config.log, history, position=config.rank.position, context=ContextPlan.of(config))

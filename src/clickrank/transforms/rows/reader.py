@@ -96,6 +96,8 @@ class RowReader:
     non_clicks: dict[str, int] = field(default_factory=dict)
     """For each label, which of 0 and -1 means no click in this log. Until that is known, both do."""
     key_rules: int = cells.KEY_RULES
+    clicks_only: bool = False
+    """Whether every row is a click, which no column has to say."""
 
     def count_non_clicks(self, rows: Rows) -> dict[str, Array]:
         """Counts, for each label, the rows with 0 and those with -1."""
@@ -187,7 +189,7 @@ class RowReader:
             problems.add(~(np.isfinite(given) & (given >= 0)), f"{self.weight!r} is not 0 or more", self.weight)
             weights = given if weights is None else given * weights
         labels = [self._label(table, column, impressions, problems) for column in self.labels]
-        stacked = np.stack(labels) if labels else np.zeros((0, len(table)))
+        stacked = np.stack(labels) if labels else np.ones((int(self.clicks_only), len(table)), np.uint8)
         return Rows(table, np.arange(len(table)), times, stacked, weights)
 
     def _label(self, table: pa.Table, column: str, impressions: Array | None, problems: Problems) -> Array:

@@ -2,13 +2,14 @@
 
 from dataclasses import dataclass
 from enum import IntEnum
+from functools import reduce
 from typing import TypeAlias
 
 import numpy as np
 import pyarrow as pa
 
 from clickrank.columns import cells
-from clickrank.numerics.arrays import Array, uniform
+from clickrank.numerics.arrays import Array, combine, uniform
 
 
 class Part(IntEnum):
@@ -38,7 +39,8 @@ class TimeSplit:
 class GroupSplit:
     """Splits by a hash of the group, so that the split holds under any partitioning and as the log grows."""
 
-    column: str
+    column: str | tuple[str, str]
+    """A random split has the columns of the user and of the item, so that the repeats of a pair stay together."""
     validation: float
     test: float
     period: TimeSplit
@@ -46,12 +48,17 @@ class GroupSplit:
 
     @property
     def columns(self) -> tuple[str, ...]:
-        return (self.column,)
+        return (self.column,) if isinstance(self.column, str) else self.column
 
     def parts(self, table: pa.Table, times: Array | None) -> Array:
-        draws = uniform(cells.key_hashes(table[self.column]))
+        draws = group_draws(*(cells.key_hashes(table[name]) for name in self.columns))
         parts = np.select([draws < self.test, draws < self.test + self.validation], [Part.TEST, Part.VALIDATION], 0)
         return np.where(self.period.parts(table, times) == Part.TRAIN, parts, Part.OUTSIDE).astype(np.int8)
+
+
+def group_draws(*keys: Array) -> Array:
+    """Returns a number in [0, 1) for each row, from the hashes of its group. The test rows have the lowest."""
+    return uniform(reduce(combine, keys))
 
 
 Split: TypeAlias = TimeSplit | GroupSplit

@@ -94,13 +94,15 @@ def windows_of(
         delay = durations.length(config.log.label_delay)
         last = next(filter(None, reversed(_sizes(config))), None)
         whole_days = isinstance(last, str) and durations.is_length(last) and not durations.length(last) % durations.DAY
+        whole_days &= not config.log.clicks_only  # The clicks of an unfinished day say most about the next lists.
         end = durations.before(as_of, delay) if as_of else timeline.end(whole_days, delay)
         period = _counted_back(config, min(end, latest_end or end), timeline.first)
     if reversed_parts := [part for part in INSIDE if period.starts[part] > period.starts[part + 1]]:
         raise Windows(period, period, timeline).refuse_empty(reversed_parts[0], "The log")
-    if config.split.group:
+    pair = (str(config.log.user), str(config.log.item)) if config.split.by == "random" else None
+    if group := config.split.group or pair:
         validation, test = float(config.split.size("validation")), float(config.split.size("test"))
-        return Windows(GroupSplit(config.split.group, validation, test, period), period, timeline)
+        return Windows(GroupSplit(group, validation, test, period), period, timeline)
     return Windows(period, period, timeline)
 
 
