@@ -1,6 +1,6 @@
 """Write a synthetic impression log shaped like Criteo's, with its true click probabilities.
 
-    python -m bench.click_log OUT --rows 5000000 [--seed 1] [--shape ads|narrow|wide]
+    python -m bench.click_log OUT --rows 5000000 [--seed 1] [--shape ads|narrow|wide|planted]
 
 OUT/log/day-NN.parquet   ts, label, n1..nK (counts, some null), c1..cM (8-character hex, some null)
 OUT/truth.json           the log loss of the true probabilities: no model can beat it in expectation
@@ -8,6 +8,9 @@ OUT/truth.json           the log loss of the true probabilities: no model can be
 Columns hang on a few hidden entities (user, ad, site), as campaign hangs on ad in a real log.
 That makes them strongly correlated, and the fit as ill-conditioned as a real one. Independent
 columns would flatter every optimizer. Needs numpy and pyarrow.
+
+In those shapes the columns' effects add up. The shape `planted` also has the crosses in PLANTED_CROSSES, and a
+low-rank interaction of c1 and c2, whose pairs are too sparse for a cross.
 """
 
 import argparse
@@ -24,7 +27,10 @@ SHAPES = {  # numeric columns, cardinalities, intercept
     "ads": (13, CRITEO, -1.6),
     "narrow": (2, [7, 24, 50, 300, 2000, 40000], -4.5),
     "wide": (20, CRITEO * 3, -2.5),
+    "planted": (3, [8000, 2000, 12, 8, 300, 24, 5, 4, 30, 1000, 50, 2], -1.6),
 }
+PLANTED_CROSSES = [["c3", "c4"], ["c5", "c6"], ["n1", "c7"], ["c3", "c4", "c8"]]
+PLANTED_RANK = 4
 ENTITIES = [12_000_000, 300_000, 20_000]  # users, ads, sites
 HEX = np.frombuffer(b"0123456789abcdef", np.uint8)
 DAYS = 10
@@ -52,9 +58,11 @@ def hex_strings(values: np.ndarray, salt: int, null: np.ndarray) -> pa.Array:
     return pa.array(digits.view("S8").ravel(), pa.binary(8), mask=null).cast(pa.binary()).cast(pa.string())
 
 
-def make_day(day: int, rows: int, shape: str, seed: int) -> tuple[pa.Table, np.ndarray]:
+def additive_columns(
+    rng: np.random.Generator, rows: int, shape: str, seed: int
+) -> tuple[dict[str, pa.Array], np.ndarray]:
+    """The columns, and the true logits."""
     numerics, cardinalities, intercept = SHAPES[shape]
-    rng = np.random.default_rng([seed, day])
     salt = seed * 10_000
     entities = [zipf(rng.random(rows), size) for size in ENTITIES]
     scale = (26 / len(cardinalities)) ** 0.5
@@ -73,6 +81,33 @@ def make_day(day: int, rows: int, shape: str, seed: int) -> tuple[pa.Table, np.n
         null = uniform_of(owner, salt + 3000 + j) < (0, 0, 0.03, 0.4)[j % 4]
         logit += np.where(null, 0.0, scale * 0.6 * (uniform_of(value, salt + 4000 + j) - 0.5))
         columns[f"c{j + 1}"] = hex_strings(value, salt + 5000 + j, null)
+    return columns, logit
+
+
+def planted_columns(
+    rng: np.random.Generator, rows: int, shape: str, seed: int
+) -> tuple[dict[str, pa.Array], np.ndarray]:
+    """The columns, and the true logits. c9 groups the values of c5, so c9 × c6 is a decoy for c5 × c6."""
+    numerics, cardinalities, intercept = SHAPES[shape]
+    world = np.random.default_rng([seed, DAYS])
+    counts = {f"n{j + 1}": np.floor(rng.lognormal(2, 1, rows)).astype(np.int64) for j in range(numerics)}
+    sizes = {f"c{j + 1}": size for j, size in enumerate(cardinalities)}
+    codes = {name: zipf(rng.random(rows), size, 0.2 if size > 1000 else 0.7) for name, size in sizes.items()}
+    codes["c9"] = codes["c5"] % sizes["c9"]
+    logit = intercept + sum(world.normal(0, 0.25, size)[codes[name]] for name, size in sizes.items())
+    logit += sum(0.25 * np.sin(np.log1p(count) + j) for j, count in enumerate(counts.values()))
+    cells, sizes = codes | {"n1": np.digitize(counts["n1"], [4, 8, 15])}, sizes | {"n1": 4}
+    for cross in PLANTED_CROSSES:
+        logit += world.normal(0, 0.5, [sizes[name] for name in cross])[tuple(cells[name] for name in cross)]
+    users, items = (world.normal(0, 0.6, (sizes[name], PLANTED_RANK))[codes[name]] for name in ("c1", "c2"))
+    logit += (users * items).sum(axis=1)
+    texts = {name: hex_strings(code, seed + j, np.zeros(rows, bool)) for j, (name, code) in enumerate(codes.items())}
+    return {name: pa.array(count) for name, count in counts.items()} | texts, logit
+
+
+def make_day(day: int, rows: int, shape: str, seed: int) -> tuple[pa.Table, np.ndarray]:
+    rng = np.random.default_rng([seed, day])
+    columns, logit = (planted_columns if shape == "planted" else additive_columns)(rng, rows, shape, seed)
     p = 1 / (1 + np.exp(-logit))
     seconds = day * 86_400 + np.sort(rng.integers(0, 86_400, rows))
     ts = pa.array((START + seconds).astype("datetime64[us]"), pa.timestamp("us", "UTC"))
