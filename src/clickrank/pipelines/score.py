@@ -4,11 +4,12 @@ from collections.abc import Sequence
 
 from clickrank.config import Config
 from clickrank.engines.runtime import Runtime
-from clickrank.io.table_names import TableName
 from clickrank.messages.findings import Findings
 from clickrank.messages.progress import stage
 from clickrank.messages.summaries import OutputSummary
-from clickrank.registry.run_store import RunStore
+from clickrank.models.run import Run
+from clickrank.pipelines.stored_run import stored_run
+from clickrank.scoring.arguments import Destination, Input
 from clickrank.scoring.scoring_pipeline import ScoringPipeline
 from clickrank.scoring.write_scores import open_scoring
 
@@ -17,13 +18,13 @@ def score(
     config: Config,
     runtime: Runtime,
     findings: Findings,
-    input: str,
-    output: str | TableName,
+    input: Input,
+    output: Destination,
     keep: Sequence[str] = (),
-    run: str | None = None,
+    run: str | Run | None = None,
     as_of: str | None = None,
 ) -> OutputSummary:
-    stored = RunStore(config.output).run(run)
+    stored = stored_run(config, run)
     pipeline = ScoringPipeline(config, stored.model, as_of, runtime, findings)
     with open_scoring(pipeline, input, output, keep) as task, stage("score", "Scoring"):
         sums = task.write_rows(lambda scorer, scored: scorer.output_columns(scored.logits))

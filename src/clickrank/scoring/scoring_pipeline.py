@@ -19,6 +19,7 @@ from clickrank.io.sources.discovery import find_source
 from clickrank.messages.findings import Findings
 from clickrank.messages.summaries import RowsSummary
 from clickrank.models.model import Model
+from clickrank.scoring.arguments import Input
 from clickrank.scoring.changed_keys import changed_format
 from clickrank.scoring.stored_transforms import StoredTransforms
 from clickrank.storage.location import Location
@@ -59,14 +60,14 @@ class ScoringPipeline:
         self.log, context = model.preparation.log, model.preparation.context
         self._features = model.scorer.features
         history_keys = [name for key in model.preparation.history.keys for name in key]
-        self._hints = column_hints(self.log, self._features, [*model.columns, *history_keys, *unique([by])], context)
+        self.hints = column_hints(self.log, self._features, [*model.columns, *history_keys, *unique([by])], context)
         given = durations.parse_as_of(as_of, self.log.timezone)
-        self._transforms = StoredTransforms(
-            model.preparation, model.columns, config, self._hints, opened, runtime, findings, given, by
+        self.transforms = StoredTransforms(
+            model.preparation, model.columns, config, self.hints, opened, runtime, findings, given, by
         )
         # Events are read as they are today. At the end of training, the newest ones would not have happened yet.
         end = model.training.end if not context.events else None
-        self._now = given or (durations.from_micros(end, "UTC") if end else datetime.now(UTC))
+        self.now = given or (durations.from_micros(end, "UTC") if end else datetime.now(UTC))
         self._history_parts = self._list_history()
 
     @property
@@ -75,19 +76,22 @@ class ScoringPipeline:
         is_ranked = self.model.preparation.context.request is not None
         return is_ranked or any(parse(sql).uses_other_rows for sql in self.log.derive.values())
 
-    def open(self, path: str) -> Dataset:
+    def open(self, input: Input) -> Dataset:
         """Opens an input of impressions or candidates, which may be raw rows."""
-        return self.selected(self.open_table(path))
+        return self.selected(self.open_table(input))
 
     def selected(self, data: Dataset) -> Dataset:
         """Applies `log.where` if the rows have its columns, and `[log.explode]` if they hold lists."""
-        return self._transforms.select(data)
+        return self.transforms.select(data)
 
-    def open_table(self, path: str) -> Dataset:
+    def open_table(self, input: Input) -> Dataset:
         """Opens an input as it is. Its name says what format it has, and the log's settings are a hint."""
-        written = self.config.log.model_dump(include={"separator", "columns", "quoted", "decimal", "encoding"})
-        source = find_source(Files(path=[path], **written), self.runtime, self.findings)
-        return self._transforms.as_trained(source.open(self._hints, insist=False))
+        if isinstance(input, str):
+            written = self.config.log.model_dump(include={"separator", "columns", "quoted", "decimal", "encoding"})
+            source = find_source(Files(path=[input], **written), self.runtime, self.findings)
+        else:
+            source = input.source(self.runtime)
+        return self.transforms.as_trained(source.open(self.hints, insist=False))
 
     def fixed(self, data: Dataset, top_slot: bool, now: bool = False) -> Dataset:
         """Gives rows without a time the time of scoring, and rows without a position the top slot.
@@ -97,7 +101,7 @@ class ScoringPipeline:
         log, top = self.log, self.model.preparation.top_position
         values = {}
         if log.time and (now or not self._gives(data, log.time)):
-            values[log.time] = self._now.isoformat()
+            values[log.time] = self.now.isoformat()
         if log.position and top is not None and (top_slot or not self._gives(data, log.position)):
             values[log.position] = repr(top).removesuffix(".0")
         return data.with_fragments(
@@ -116,18 +120,18 @@ class ScoringPipeline:
 
     def _gives(self, data: Dataset, name: str) -> bool:
         try:
-            return not self._transforms.plan(data, [name]).missing
+            return not self.transforms.plan(data, [name]).missing
         except DataError:  # A side table is gone. That matters only if a feature needs it.
             return False
 
     def can_make(self, data: Dataset, name: str) -> bool:
         inputs, _ = self._inputs(data, [name])
-        return not self._transforms.plan(data, inputs).missing
+        return not self.transforms.plan(data, inputs).missing
 
     def prepare(self, data: Dataset, wanted: Sequence[str], labelled: bool = False) -> Ready:
-        data = self._transforms.as_trained(data)  # The gate opened it for the new model.
+        data = self.transforms.as_trained(data)  # The gate opened it for the new model.
         inputs, keys = self._inputs(data, wanted)
-        prepared = self._transforms.prepare(data, inputs, labelled)
+        prepared = self.transforms.prepare(data, inputs, labelled)
         scorer, fragments = self.model.scorer, prepared.data.fragments
         reader = reader_for(self._features, prepared, scorer.outputs if scorer.kind == "multinomial" else None)
         reader = replace(
@@ -138,7 +142,7 @@ class ScoringPipeline:
         if keys and data.rows and self.model.history and self.model.training.end:
             plan = self.model.preparation.history
             last = int(plan.period_of(self.model.training.end - 1, self.log.timezone)[0]) + plan.periods(plan.lag)
-            view = HistoryView(plan, reader, self.log.timezone, durations.to_micros(self._now), last)
+            view = HistoryView(plan, reader, self.log.timezone, durations.to_micros(self.now), last)
             try:
                 fragments = add_history(fragments, view, self.model.history, keys, self.runtime)
             finally:  # The sums are the one part of a model that is not in memory, and its run may have been pruned.

@@ -15,11 +15,13 @@ from clickrank.io.dataset import Dataset, scan, tally
 from clickrank.io.fragments import Fragment
 from clickrank.io.originals import Originals, with_columns, write_part
 from clickrank.io.output import PendingOutput, open_output
+from clickrank.io.output_frame import OutputFrame, ResultFrame
 from clickrank.io.output_table import open_output_table
 from clickrank.io.table_names import TableName
 from clickrank.messages.progress import stage
 from clickrank.messages.summaries import OutputSummary
 from clickrank.models.scorer import Scorer
+from clickrank.scoring.arguments import Destination, Input
 from clickrank.scoring.score_rows import GoodRows, Scored, Scoring
 from clickrank.scoring.scoring_pipeline import Ready, ScoringPipeline
 from clickrank.storage.location import Location
@@ -55,8 +57,8 @@ class ScoringTask:
 @contextmanager
 def open_scoring(
     pipeline: ScoringPipeline,
-    input: str,
-    output: str | TableName,
+    input: Input,
+    output: Destination,
     keep: Sequence[str],
     also: Sequence[str | None] = (),
     top_slot: bool = False,
@@ -78,10 +80,14 @@ def open_scoring(
 
 
 @contextmanager
-def output_for(pipeline: ScoringPipeline, output: str | TableName, inputs: Sequence[str]) -> Iterator[PendingOutput]:
+def output_for(pipeline: ScoringPipeline, output: Destination, inputs: Sequence[Input]) -> Iterator[PendingOutput]:
     """Opens an output that is apart from `inputs`, the log and the side tables."""
     config, runtime = pipeline.config, pipeline.runtime
-    sources = [Files(path=list(inputs)), *inputs_of(config), *list(inputs_of(pipeline.log))[1:]]
+    if isinstance(output, ResultFrame):
+        yield OutputFrame.of(output, runtime)
+        return
+    given = [Files(path=[one]) for one in inputs if isinstance(one, str)]
+    sources = [*given, *inputs_of(config), *list(inputs_of(pipeline.log))[1:]]
     if isinstance(output, TableName):
         yield open_output_table(output, sources, Location.of(config.output) / "_quarantine", runtime)
         return
