@@ -1,55 +1,39 @@
 import numpy as np
 import pandas as pd
 import pytest
-from chispa import assert_df_equality
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
-from pyspark.sql import functions as F
 
-from clickrank.transforms.history.sums import period_sums, with_history
+from clickrank.transforms.history.sums import Sums
 from tests.fixtures.oracles import reference, standardized
 from tests.support import click_log
 
-SUMS = "key long, period long, clicks double, impressions double"
-NUMBERED = f"number int, {SUMS}"
+
+def sums_of(rows):
+    keys, periods, clicks, impressions = np.array(rows, float).reshape(-1, 4).T
+    return Sums(keys.astype(np.uint64), periods.astype(np.int64), clicks, impressions)
 
 
-def test_period_sums_leave_out_rows_that_do_not_count(spark):
-    rows = spark.createDataFrame([(1, 0, 1.0, 1.0), (1, 0, 0.0, 2.0), (1, 1, 0.0, 1.0), (2, 0, 0.0, 0.0)], SUMS)
-    expected = spark.createDataFrame([(1, 0, 1.0, 3.0), (1, 1, 0.0, 1.0)], SUMS)
-    assert_df_equality(period_sums(rows), expected, ignore_row_order=True)
+def test_merged_sums_leave_out_rows_that_do_not_count():
+    merged = sums_of([(1, 0, 1, 1), (1, 0, 0, 2), (1, 1, 0, 1), (2, 0, 0, 0)]).merged()
+    assert sorted(zip(*merged, strict=True)) == [(1, 0, 1, 3), (1, 1, 0, 1)]
 
 
-def test_the_window_ends_a_lag_before_the_row_and_keeps_to_its_key(spark):
-    sums = spark.createDataFrame([(0, 1, day, 1.0, 10.0**day) for day in range(5)], NUMBERED)
-    seen = [(0, 1, 4, 2.0, 110.0)] * 2
-    too_early_too_late_and_other_keys = [(*lookup, 0.0, 0.0) for lookup in [(0, 1, 1), (0, 1, 9), (0, 2, 4), (1, 1, 4)]]
-    expected = spark.createDataFrame(seen + too_early_too_late_and_other_keys, NUMBERED)
-    found = with_history(expected.drop("clicks", "impressions"), sums, lag=2, window=2)
-    assert_df_equality(found, expected, ignore_row_order=True, ignore_nullable=True)
+KEYS, DAYS = st.integers(0, 3), st.integers(-3, 6)
 
 
-IMPRESSIONS = st.lists(st.tuples(st.integers(0, 1), st.integers(0, 4), st.booleans(), st.booleans()), min_size=30)
-
-
-@settings(max_examples=4)
-@given(impressions=IMPRESSIONS, window=st.sampled_from([None, 2]))
-def test_labels_on_or_after_a_rows_day_do_not_change_its_history(spark, impressions, window):
-    # Copy `d` of the log, which has keys of its own, takes the other labels from day `d` on. Copy 5 is unchanged.
-    copies = [
-        (2 * copy + user, day, float(other if day >= copy else click), 1.0)
-        for copy in range(6)
-        for user, day, click, other in impressions
-    ]
-    rows, number = spark.createDataFrame(copies, SUMS).coalesce(1), F.lit(0).alias("number")
-    found = with_history(rows.select(number, "key", "period"), period_sums(rows).select(number, "*"), 1, window)
-    history = {(*divmod(row.key, 2), row.period): (row.clicks, row.impressions) for row in found.collect()}
-    for (copy, user, day), sums in history.items():
-        if day <= copy:
-            assert sums == history[5, user, day]
-    for user, day, *_ in impressions:
-        earlier = [click for who, when, click, _ in impressions if who == user and 0 < day - when <= (window or 9)]
-        assert history[5, user, day] == (sum(earlier), len(earlier))
+@given(
+    impressions=st.lists(st.tuples(KEYS, DAYS, st.integers(0, 1), st.integers(1, 3))),
+    lookups=st.lists(st.tuples(KEYS, DAYS), min_size=1),
+    lag=st.integers(1, 3),
+    window=st.sampled_from([None, 1, 2]),
+)
+def test_a_row_sees_its_keys_window_which_ends_a_lag_before_it(impressions, lookups, lag, window):
+    keys, days = np.array(lookups).T
+    found = sums_of(impressions).merged().earlier(keys.astype(np.uint64), days, lag, window)
+    for (key, day), sums in zip(lookups, found.T.tolist(), strict=True):
+        seen = [one for one in impressions if one[0] == key and lag <= day - one[1] < lag + (window or 99)]
+        assert sums == [sum(one[2] for one in seen), sum(one[3] for one in seen)]
 
 
 def history_of(log, rows, key, period, periods):

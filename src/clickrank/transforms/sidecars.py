@@ -1,7 +1,8 @@
-"""Brings the columns that Spark has computed back to the fragments that they were computed for.
+"""Brings the columns that a step has computed back to the fragments that they were computed for.
 
 `frame_of` turns fragments into a DataFrame with only the columns that a step needs, and their `row_addresses`.
 `add_sidecars` stores the step's result beside each fragment, so the log's other columns are never rewritten.
+`send_to_fragments` is for steps that run on the engine.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -12,8 +13,11 @@ import pyarrow as pa
 from pyspark.sql import DataFrame
 
 from clickrank.columns.names import FRAGMENT
+from clickrank.engines.partitioning import row_shards
+from clickrank.engines.protocol import Engine, Result
 from clickrank.io.dataframes import in_each_partition
-from clickrank.io.fragments import Fragment, sidecar_file
+from clickrank.io.fragments import Fragment, locate, sidecar_file
+from clickrank.numerics.arrays import split_by
 from clickrank.storage.location import Location
 
 _PARTITIONS_PER_CORE = 2
@@ -46,6 +50,30 @@ def add_sidecars(
 
     in_each_partition(frame, write)
     return [fragment.with_sidecar(folder, names) for fragment in fragments]
+
+
+def send_to_fragments(
+    engine: Engine,
+    files: Sequence[Location],
+    schema: pa.Schema,
+    fragments: Sequence[Fragment],
+    finish: Callable[[list[Fragment], pa.Table], Result],
+) -> list[Result]:
+    """Calls `finish` on groups of fragments, with the rows of `files` whose column `id` points into them."""
+    shards = row_shards(engine, sum(fragment.rows for fragment in fragments))
+
+    def send(partition: Sequence[Location | None]) -> Iterator[tuple[int, pa.Table]]:
+        """Every shard gets a part, even an empty one, since every fragment needs its sidecar."""
+        for file in partition:
+            table = file.read_table() if file else schema.empty_table()
+            yield from enumerate(map(table.take, split_by(locate(table["id"].to_numpy())[0] % shards, shards)))
+
+    def receive(shard: int, received: list[pa.Table]) -> Result:
+        return finish([one for one in fragments if one.number % shards == shard], pa.concat_tables(received))
+
+    items: Sequence[Location | None] = files or [None]
+    with engine.parallelize(items, [1] * len(items)) as partitions:
+        return partitions.shuffle(send, shards, receive)
 
 
 def by_fragment(batches: Iterable[pa.RecordBatch]) -> Iterator[tuple[int, Iterator[pa.RecordBatch]]]:

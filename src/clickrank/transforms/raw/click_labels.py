@@ -22,16 +22,18 @@ from clickrank.errors import DataError
 from clickrank.io.dataset import scan
 from clickrank.io.fragments import Fragment, locate, sidecar_file
 from clickrank.messages.findings import Findings
-from clickrank.numerics.arrays import Array, split_by
+from clickrank.numerics.arrays import Array
 from clickrank.storage.location import Location
 from clickrank.transforms.prepare import Prepared
 from clickrank.transforms.raw.attribution import Stream, clicked_impressions, in_shards, match_clicks, statistics
 from clickrank.transforms.raw.keyed_rows import EventTable, KeyReader
+from clickrank.transforms.sidecars import send_to_fragments
 from clickrank.transforms.split.parts import FIRST
 from clickrank.transforms.split.timeline import Timeline
 from clickrank.transforms.split.windows import closed_until
 
 _SAMPLED_FRAGMENTS, _SAMPLE_STEP, _BUSY_SHARE = 4, 7, 0.01
+_MATCHES = pa.schema({"id": pa.int64(), "delay": pa.int64()})
 _SECOND = 10**6
 _MISSING_CLICKS = 20
 """The clicks have stopped if none came where this many were to be expected."""
@@ -138,7 +140,7 @@ def _matches(
 
     def match(shard: int, received: list[Stream]) -> Location:
         file = folder / f"{shard}.parquet"
-        file.write_table(pa.table([*match_clicks(Stream.joined(received))], ["id", "delay"]), use_dictionary=False)
+        file.write_table(pa.table([*match_clicks(Stream.joined(received))], schema=_MATCHES), use_dictionary=False)
         return file
 
     with engine.parallelize(items, sizes) as partitions:
@@ -161,27 +163,17 @@ def _write_labels(
     matches: list[Location], fragments: Sequence[Fragment], window: int, engine: Engine, folder: Location
 ) -> dict[str, Any]:
     """Stores each fragment's labels as a sidecar in `folder`, and returns the sums that describe the clicks."""
-    sizes = {fragment.number: fragment.rows for fragment in fragments}
-    shards = row_shards(engine, sum(sizes.values()))
 
-    def send(files: Sequence[Location]) -> Iterator[tuple[int, Array]]:
-        """Every shard gets a part, even an empty one, since a fragment without a click needs labels too."""
-        pairs = np.hstack([np.zeros((2, 0), np.int64), *(np.stack(file.read_table().columns) for file in files)])
-        return enumerate(pairs[:, rows] for rows in split_by(locate(pairs[0])[0] % shards, shards))
-
-    def write(shard: int, received: list[Array]) -> dict[str, Any]:
-        ids, delays = np.hstack(received)
-        clicked, sums = clicked_impressions(ids, delays, window)
+    def write(own: list[Fragment], received: pa.Table) -> dict[str, Any]:
+        clicked, sums = clicked_impressions(received["id"].to_numpy(), received["delay"].to_numpy(), window)
         numbers, positions = locate(clicked)
-        for number in (number for number in sizes if number % shards == shard):
-            labels = np.zeros(sizes[number], np.int8)
-            labels[positions[numbers == number]] = 1
-            sidecar_file(folder, number).write_table(pa.table({CLICKED: labels}), write_statistics=False)
+        for fragment in own:
+            labels = np.zeros(fragment.rows, np.int8)
+            labels[positions[numbers == fragment.number]] = 1
+            sidecar_file(folder, fragment.number).write_table(pa.table({CLICKED: labels}), write_statistics=False)
         return sums
 
-    groups = [[file] for file in matches] or [[]]
-    with engine.parallelize(groups, [1] * len(groups)) as partitions:
-        return add_up(partitions.shuffle(lambda some: (part for files in some for part in send(files)), shards, write))
+    return add_up(send_to_fragments(engine, matches, _MATCHES, fragments, write))
 
 
 def _have_stopped(
