@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from clickrank.transforms.sql import query
+from clickrank.transforms.plan import views
 from tests.support import click_log
 
 LOG = click_log(rows=1500)
@@ -36,7 +36,7 @@ def test_labels_derived_columns_and_joins(project, read, name):
 @pytest.mark.parametrize("broadcast", [True, False])
 def test_a_row_gets_the_latest_version_before_it(project, read, monkeypatch, broadcast):
     if not broadcast:
-        monkeypatch.setattr(query, "_BROADCAST_CELLS", 0)
+        monkeypatch.setattr(views, "_BROADCAST_CELLS", 0)
     random = np.random.default_rng(0)
     starts = LOG["time"].sample(100, random_state=0).to_numpy()
     versions = pd.DataFrame({"item": random.integers(1, 26, 100), "since": starts, "stock": np.arange(100.0)})

@@ -2,7 +2,7 @@
 
 1. `raw/select_rows.py` applies `where` and `explode`.
 2. `plan/` works out where each column comes from, and `sql/` joins it, derives it, or takes it from the row's request
-   and from earlier events. `prepare.py` runs both.
+   and from earlier events. `arrow/` does small joins and simple expressions without the JVM. `prepare.py` runs them.
 3. `raw/click_labels.py` makes the label, if the clicks are a stream of their own.
 4. `split/` gives each row its split, `rows/` reads its label or sets it aside as bad, and `profile.py` sums the rest.
 5. `history/` adds the earlier clicks and impressions of its keys.

@@ -14,11 +14,14 @@ from clickrank.errors import DataError, listing
 from clickrank.io.dataset import Dataset
 from clickrank.messages.findings import Findings
 from clickrank.messages.summaries import Record
+from clickrank.transforms.arrow.steps import is_simple, run_in_tasks
+from clickrank.transforms.plan.computed import Computed
 from clickrank.transforms.plan.transform_plan import TransformPlan
+from clickrank.transforms.plan.views import Views
 from clickrank.transforms.preparation import Preparation
 from clickrank.transforms.raw.keyed_rows import EventTable
 from clickrank.transforms.side_tables import FormatFinder, SideTable
-from clickrank.transforms.sql.query import Computed, run_query
+from clickrank.transforms.sql.query import run_query
 
 _OFTEN_UNMATCHED = 0.05
 
@@ -65,9 +68,10 @@ def prepare(
     elif log.time and (log.time in columns or _steps_use(plan, log.time)):
         time_format = find_format(data, log.time, log.time_format, "log.time_format")
         time = logged_time = TimeColumn(log.time, time_format, log.timezone)
-    computed = Computed(data.fragments, {}, {}, {})
+    computed, types = Computed(data.fragments, {}, {}), {}
     if data.rows and (plan.steps or (time and time.pattern)):
-        computed = run_query(plan, logged_time, events, runtime)
+        views = Views.find(plan, logged_time, runtime)
+        computed, types = _compute(plan, views, events, runtime), views.types
     for table, share in computed.unmatched.items():
         if share > _OFTEN_UNMATCHED:
             findings.add(
@@ -76,10 +80,23 @@ def prepare(
                 f"that were read. Check that the table is complete, and that its keys are written as in {data.name}.",
             )
     found = {"time_format": time.format if time else None, "join": [side.join for side in plan.sides] or log.join}
-    preparation = replace(plan.preparation, log=log.model_copy(update=found), types=computed.types)
+    preparation = replace(plan.preparation, log=log.model_copy(update=found), types=types)
     data = data.with_fragments(computed.fragments)
     tables: list[SideTable | EventTable] = [*plan.sides, *events.values()]
     return Prepared(data, columns, time, plan.labels, preparation, tables, computed.unmatched, computed.with_events)
+
+
+def _compute(plan: TransformPlan, views: Views, events: Mapping[int, EventTable], runtime: Runtime) -> Computed:
+    """The tasks compute each column that needs only simple steps, and Spark SQL the others."""
+    tables = [step.table for step in plan.joins]
+    names = [name for name in plan.outputs if is_simple(plan.part([name]), views)]
+    joins = [number for number in tables if is_simple(plan.part([], [number]), views)]
+    in_sql = plan.part([name for name in plan.outputs if name not in names], [at for at in tables if at not in joins])
+    computed = Computed(plan.data.fragments, {}, {})
+    if in_sql.steps or (views.time and views.time.pattern):
+        computed = run_query(in_sql, views, events, runtime)
+    in_tasks = plan.part(names, [number for number in joins if number not in in_sql.steps])
+    return run_in_tasks(in_tasks, views, computed, runtime) if in_tasks.steps else computed
 
 
 def detect_format(data: Dataset, name: str, given: str | None, setting: str) -> str | None:

@@ -1,7 +1,8 @@
 """Works out where each wanted column comes from: the log, a side table, an expression or the row's context."""
 
+import copy
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
@@ -119,6 +120,15 @@ class TransformPlan:
         if (sources := self._sources(needs, (*within, number))) is not None:
             self.steps.setdefault(number, JoinSide(number, sources))
         return sources is not None
+
+    def part(self, names: Iterable[str], joins: Iterable[int] = ()) -> "TransformPlan":
+        """Returns the plan for only these wanted columns and side tables."""
+        part = copy.copy(self)
+        part.steps, part.inputs, part.missing = {}, set(), []
+        part.wanted = {name: source for name in names if (source := part._source(name))}
+        for number in joins:
+            part.add_join(number)
+        return part
 
     def columns_read(self, table: int) -> list[str]:
         read = [*self.inputs, *self.wanted.values(), *(source for _, source in self.keys)]
