@@ -64,11 +64,14 @@ class History:
     prior: float = 0.5
     kind: Literal["history"] = "history"
 
+    @property
+    def smoothing(self) -> float:
+        """The impressions that the training rate counts for. Where clicks are rare, a few without one say little."""
+        return max(_PRIOR_IMPRESSIONS, _PRIOR_CLICKS / self.prior)
+
     def numbers(self, table: pa.Table) -> Array:
         clicks, impressions = (np.nan_to_num(cells.numbers(table[column])) for column in self.columns)
-        # Where clicks are rare, a few impressions without one say little.
-        smoothing = max(_PRIOR_IMPRESSIONS, _PRIOR_CLICKS / self.prior)
-        rate = (clicks + smoothing * self.prior) / (impressions + smoothing)
+        rate = (clicks + self.smoothing * self.prior) / (impressions + self.smoothing)
         return np.stack([logit(rate), np.log1p(impressions)])
 
     def names(self) -> list[str | None]:

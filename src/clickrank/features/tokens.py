@@ -115,9 +115,15 @@ def factor_keys(values: pa.Array, factors: int) -> Array:
     """Returns the keys of which the stored values of a cross are made, with the shape (factors, values)."""
     if factors == 1:
         return hash_text(values)[None]
+    codes, texts = factor_texts(values, factors)
+    return hash_text(texts)[codes]
+
+
+def factor_texts(values: pa.Array, factors: int) -> tuple[Array, pa.Array]:
+    """Takes the stored values of a cross apart, into codes of the shape (factors, values) and the codes' texts."""
     codes, texts = cells.distinct(pc.split_pattern(values, TIMES).flatten())
     texts = pc.if_else(pc.equal(texts, _NULL), None, pc.replace_substring_regex(texts, r"\\(.)", r"\1"))
-    return hash_text(texts)[codes].reshape(-1, factors).T
+    return codes.reshape(-1, factors).T, texts
 
 
 def refuse_oversized(lengths: Array) -> None:
