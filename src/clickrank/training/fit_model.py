@@ -1,6 +1,6 @@
 """Makes a model from checked rows: it fits on train, chooses on validation, and fits again on both."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -33,6 +33,8 @@ class Trained:
     validation: Evaluation | None
     parts: Sequence[Part]
     """The parts of the split that the final fit has seen."""
+    refit_on: Callable[[list[Part]], Model]
+    """Fits the model again to other parts of the split, with every choice that validation made."""
 
     def summary(self, model: Model, engine: str) -> TrainSummary:
         exposure: TrainSummary = {"exposure": model.exposure.summary()} if model.exposure else {}
@@ -92,18 +94,24 @@ def fit_model(
             return replace(fitted, model=replace(fitted.model, scorer=scorer))
 
     fixed = [Regularization(settings.l2)] * len(config.log.label) if isinstance(settings.l2, float) else None
-    first = final = fit([Part.TRAIN], fixed, _warm_start(settings, data.windows, champion, validates), not refits)
+    first = fit([Part.TRAIN], fixed, _warm_start(settings, data.windows, champion, validates), not refits)
     with stage("evaluate", "Choosing on the validation rows" if validates else "Finishing"):
         validation = validate(config, data, first.model, findings) if validates else None
         thresholds = choose_thresholds(config.decision, first.model.scorer, validation)
+
+    def refit(parts: list[Part], earlier: Fitted) -> Fitted:
+        return fit(parts, [one.regularization for one in first.fits], earlier.model, True)
+
+    def finished(model: Model) -> Model:
+        calibration = calibration_for(model.scorer, validation) if validation else None
+        scorer = replace(model.scorer, thresholds=thresholds, calibration=calibration)
+        training = replace(model.training, unseen=validation.unseen if validation else {})
+        return replace(model, scorer=scorer, training=training)
+
     parts = [Part.TRAIN, Part.VALIDATION] if refits else [Part.TRAIN]
-    if refits:
-        final = fit(parts, [one.regularization for one in first.fits], first.model, True)
-    calibration = calibration_for(final.model.scorer, validation) if validation else None
-    scorer = replace(final.model.scorer, thresholds=thresholds, calibration=calibration)
-    training = replace(final.model.training, unseen=validation.unseen if validation else {})
-    model = replace(final.model, scorer=scorer, training=training)
-    return Trained(model, first, final, validation.with_thresholds(thresholds) if validation else None, parts)
+    final = refit(parts, first) if refits else first
+    chosen_on = validation.with_thresholds(thresholds) if validation else None
+    return Trained(finished(final.model), first, final, chosen_on, parts, lambda on: finished(refit(on, final).model))
 
 
 def _warm_start(settings: Settings, windows: Windows, current: Model | None, validates: bool) -> Model | None:
