@@ -123,3 +123,24 @@ def test_a_log_that_only_spark_can_read(project, read, spark, name):
     assert "nothing" in project.train(log={"path": f"{mount}/nothing"}, expect=3)["error"]
     project.write(f"mounted/cut-{name}", (project.folder / "mounted" / name).read_bytes()[:-20])
     assert f"cut-{name}" in project.train(log={"path": f"{mount}/cut-{name}"}, expect=3)["error"]
+
+
+def test_the_tasks_join_and_derive_as_spark_does(project, read, monkeypatch):
+    items = ITEMS.assign(maker=ITEMS["item"] % 3, cost=ITEMS["cost"].astype(str).mask(ITEMS["item"] == 5, "free"))
+    project.write("log.parquet", LOG.assign(item=LOG["item"].astype("Int64").mask(LOG.index % 50 == 0)))
+    project.write("items.csv", pd.concat([items, items[:1].assign(item=None)]))
+    project.write("makers.parquet", pd.DataFrame({"maker": [0.0, 1.0], "land": ["no", None]}))
+    project.write("shifts.parquet", pd.DataFrame({"hour": ["0", "7"], "user": LOG["user"][:2], "shift": ["a", "b"]}))
+    joins = [("items.csv", "item"), ("makers.parquet", "maker"), ("shifts.parquet", ["hour", "user"])]
+    derive = {"hour": "hour(time)", "margin": "price - cost", "root": "sqrt(price + cost)"}
+    tables = {
+        "log": {"derive": derive, "join": [{"path": path, "on": on} for path, on in joins]},
+        "features": {"categorical": ["colour", "land", "shift"], "numeric": ["margin", "root"]},
+    }
+    in_tasks = read(**tables)
+    monkeypatch.setattr(views, "_BROADCAST_CELLS", 0)
+    in_spark = read(**tables)
+    pd.testing.assert_frame_equal(in_tasks, in_spark)
+    assert in_tasks.attrs == in_spark.attrs
+    assert in_tasks.attrs["quarantined"] == (LOG["item"][LOG.index % 50 > 0] == 5).sum() > 0
+    assert in_tasks["land"].notna().any()

@@ -88,7 +88,7 @@ def _checks(config: Config, data: TrainingData, champion: Run | None) -> list[Ch
     profile = data.profile
     checks = [
         whole_log.bad_rows_check(profile, config.checks.max_bad_rows),
-        whole_log.labels_check(profile, config.log.label),
+        *([] if config.log.clicks_only else [whole_log.labels_check(profile, config.log.label)]),
         whole_log.filled_check(profile),
     ]
     if (timeline := data.windows.timeline) is None:

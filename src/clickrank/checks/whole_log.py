@@ -23,8 +23,8 @@ def labels_check(profile: Profile, labels: Sequence[str]) -> Check:
         return Measurement(
             count,
             f"The label {label!r} has one class only: it is {which} in all {profile.good[Part.TRAIN]:,} training "
-            "rows. A model needs both clicks and non-clicks. Check `log.label`, and that the log holds impressions, "
-            "not just clicks.",
+            "rows. A model needs both clicks and non-clicks. Check `log.label`. If the log holds only clicks, set "
+            "`log.clicks_only = true` in its place.",
         )
 
     if not profile.good[Part.TRAIN]:

@@ -91,9 +91,11 @@ def key_text(values: pa.Array, rules: int = KEY_RULES) -> pa.Array:
     texts = _text(values) if is_number else composed(values if is_text(values.type) else _text(values))
     irregular = _may_be_irregular(*_bytes_of(texts))
     if irregular.any():
-        canonical = _canonical(pc.utf8_trim_whitespace(texts.filter(irregular)), is_exact=is_number)
-        texts = pc.replace_with_mask(texts, pa.array(irregular), canonical)
-    return texts if is_number else _text(texts)
+        given = texts.filter(irregular)
+        canonical = _canonical(pc.utf8_trim_whitespace(given), is_exact=is_number)
+        if not (canonical := canonical if is_number else _text(canonical)).equals(given):
+            texts = pc.replace_with_mask(texts, pa.array(irregular), canonical)
+    return texts
 
 
 def _bytes_of(texts: pa.Array) -> tuple[Array, Array]:
@@ -105,14 +107,16 @@ def _bytes_of(texts: pa.Array) -> tuple[Array, Array]:
 
 @compiled
 def _may_be_irregular(offsets: Array, data: Array) -> Array:
-    """Picks out the few cells that `_canonical` may change, from a few bytes of each. Patterns are far slower."""
+    """Picks out the few cells that `_canonical` or `_text` may change, from a few bytes of each. Patterns are far slower."""
     found = np.zeros(len(offsets) - 1, np.bool_)
     for row in range(len(found)):
         first, last = offsets[row], offsets[row + 1] - 1
         if last < first:
+            found[row] = True
             continue
         found[row] = min(data[first], data[last]) <= ord(" ") or max(data[first], data[last]) > 127
         if last - first >= 2:
+            found[row] |= last - first <= 4 and data[first] in (ord("T"), ord("F"))
             found[row] |= data[last] == ord("0") and data[last - 1] in (ord("."), ord("0"))
             found[row] |= last - first >= 18 and data[first + 13] == ord(":")
             if data[first + 1] in (ord("."), ord("e"), ord("E")) or data[first] == ord("-"):
