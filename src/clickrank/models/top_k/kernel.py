@@ -1,22 +1,26 @@
 """The compiled search for each user's best items.
 
-An item's score is an item part plus a cross part. Items with the same crossed values form a *group*, which
-shares the cross part. Groups lie in order of their best item, so a bound on the cross part ends a search early.
-Several users go through the groups together, each in a *lane* of the processor's vector instructions.
+An item's score is an item part, a cross part, a dot product, and an amount that the user may have for that one item.
+Items with the same crossed values form a *group*. Groups lie in order of their best item, so a bound on the other
+parts ends a search early. Several users go through the groups together, each in a *lane* of the processor's vector
+instructions. That gives an upper bound for each user and group, and the few groups that pass it are scored exactly.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
+from clickrank.models.top_k.shortlists import Shortlists, beats, cut
 from clickrank.numerics.arrays import Array
 from clickrank.numerics.compiled import compiled
 
-_LANES = 64
+LANES = 64
+LARGEST_VARIED_GROUP = 32
 _DE_BRUIJN = np.uint64(0x03F79D71B4CB0A89)
 """Shifted left by each of 0 to 63 bits, this number has other top six bits. The table below gives the shift."""
 _DE_BRUIJN_SHIFTS = np.argsort(_DE_BRUIJN << np.arange(64, dtype=np.uint64) >> np.uint64(58))
 _GROUPS_PER_BOUND_CHECK = 64
+_FLOAT32_STEP = 2.0**-23
 
 
 class Rows(NamedTuple):
@@ -28,164 +32,254 @@ class Rows(NamedTuple):
 
 
 class ItemIndex(NamedTuple):
+    """The items, group after group. Within a group, the best item comes first."""
+
     group_offsets: Array
-    """Where each group's items start. Within a group, the best item comes first."""
+    groups: Array
+    """The group of each item."""
     scores: Array
     numbers: Array
     """The items' numbers. The smaller number wins a tie."""
-    amounts: Rows
-    """Each group's amount of each item-side value."""
+    least: Rows
+    """For each group, its crossed values, and the least amount that one of its items has of each."""
+    greatest: Array
+    """The greatest amounts, in the same order."""
+    is_varied: Array
+    """Whether a group's items differ in their amounts, as they do when a number is crossed."""
+    amount_offsets: Array
+    amounts: Array
+    """For each value of each group, the amounts of the group's items."""
     value_ranges: Array
-    """Two rows: the least and the greatest amount of each value. A group without the value counts as zero."""
+    """Two rows: the least and the greatest amount of each value. An item without the value counts as zero."""
     most_entries: int
-    """The largest number of values that any group has."""
+    """The largest number of values that any item has."""
+    vectors: Array
+    """If the vectors have any length, each item is a group of its own."""
+    norms: Array
 
 
-class _Shortlists(NamedTuple):
-    """For each lane, up to twice K items in no order, and the cutoff that a further one has to beat.
-
-    Loops over a fixed number of lanes compile best, so a lane without a user is there too, with an infinite cutoff.
-    """
-
-    scores: Array
-    numbers: Array
-    sizes: Array
-    cutoffs: Array
-    cutoff_numbers: Array
+class Queries(NamedTuple):
+    weights: Rows
+    """Each user's weight for each crossed value."""
+    own: Rows
+    """Each user's amounts for single items, in the order of the index. Minus infinity excludes an item."""
+    vectors: Array
+    norms: Array
+    cross_bounds: Array
+    """The search sets it to an upper bound on each user's cross part."""
 
 
-@compiled
-def search(item_index: ItemIndex, user_weights: Rows, excluded: Rows, scores: Array, numbers: Array) -> None:
-    """Fills each user's row of `scores` and `numbers`, best first; a place that no item takes is left as it is.
+class Span(NamedTuple):
+    """Some groups, to be searched for some users."""
 
-    `user_weights` has each user's weight for each item-side value.
-    """
-    users, k = scores.shape
-    lines = np.zeros(item_index.value_ranges.shape[1], np.uint32)
-    excluded_by = np.zeros(len(item_index.scores), np.uint64)
-    for first in range(0, users, _LANES):
-        lanes = min(_LANES, users - first)
-        lists = _Shortlists(
-            np.empty((lanes, 2 * k)),
-            np.empty((lanes, 2 * k), np.int64),
-            np.zeros(lanes, np.int64),
-            np.where(np.arange(_LANES) < lanes, -np.inf, np.inf),
-            np.full(_LANES, -1),
-        )
-        for lane in range(lanes):
-            for number in excluded.columns[excluded.offsets[first + lane] : excluded.offsets[first + lane + 1]]:
-                excluded_by[number] |= np.uint64(1) << np.uint64(lane)
-        table, bounds = _weight_table(item_index, user_weights, first, lanes, lines)
-        _scan_groups(item_index, table, lines, bounds, excluded_by, lists)
-        for lane in range(lanes):
-            lane_scores, lane_numbers, size = lists.scores[lane], lists.numbers[lane], lists.sizes[lane]
-            _sort_best(lane_scores, lane_numbers, size, k)
-            for place in range(min(size, k)):
-                scores[first + lane, place], numbers[first + lane, place] = lane_scores[place], lane_numbers[place]
-        for number in excluded.columns[excluded.offsets[first] : excluded.offsets[first + lanes]]:
-            excluded_by[number] = 0
-        for value in user_weights.columns[user_weights.offsets[first] : user_weights.offsets[first + lanes]]:
-            lines[value] = 0
+    start: int
+    stop: int
+    users: Array
+    slots: Array
+    """Which of the shortlists each of the users has."""
+    products: Array
+    """The dot products in float32, with a row for each group, and columns in a multiple of `LANES`. Or it is empty."""
 
 
 @compiled
-def _weight_table(
-    item_index: ItemIndex, user_weights: Rows, first: int, lanes: int, lines: Array
-) -> tuple[Array, Array]:
+def search(index: ItemIndex, queries: Queries, span: Span, lists: Shortlists, lines: Array) -> None:
+    """Offers the span's items to the shortlists. `lines` has a zero for each crossed value, to work in."""
+    weights = queries.weights
+    for first in range(0, len(span.users), LANES):
+        users = span.users[first : first + LANES]
+        table, bounds = _weight_table(index, weights, users, lines)
+        # Times an item's norm, this is over twice what rounding to float32 can do to a product.
+        errors = np.zeros(LANES)
+        for lane, user in enumerate(users):
+            errors[lane] = queries.norms[user] * (index.vectors.shape[1] + 4) * _FLOAT32_STEP
+            queries.cross_bounds[user] = bounds[lane]
+        _offer_own_items(index, queries, span, first, table, lines, errors, lists)
+        _scan_groups(index, queries, span, first, table, lines, errors, bounds, lists)
+        for user in users:
+            for entry in range(weights.offsets[user], weights.offsets[user + 1]):
+                lines[weights.columns[entry]] = 0
+
+
+@compiled
+def _weight_table(index: ItemIndex, weights: Rows, users: Array, lines: Array) -> tuple[Array, Array]:
     """Returns a table of some users' weights, and an upper bound on each user's cross part.
 
-    The table has a line of `lanes` numbers for each value that any of the users has a weight for, and `lines` is set
-    to say which. Line 0 stands for all other values.
+    The table has a line with a number for each user, for each value that any of them has a weight for, and `lines` is
+    set to say which. Line 0 stands for all other values.
     """
-    used = 0
-    for value in user_weights.columns[user_weights.offsets[first] : user_weights.offsets[first + lanes]]:
-        if not lines[value]:
-            used += 1
-            lines[value] = used
-    table, bounds = np.zeros(used * lanes + _LANES), np.zeros(_LANES)
-    for lane in range(lanes):
+    used, lanes = 0, len(users)
+    for user in users:
+        for entry in range(weights.offsets[user], weights.offsets[user + 1]):
+            if not lines[weights.columns[entry]]:
+                used += 1
+                lines[weights.columns[entry]] = used
+    table, bounds = np.zeros(used * lanes + LANES), np.zeros(LANES)
+    for lane, user in enumerate(users):
         total = largest = 0.0
-        for entry in range(user_weights.offsets[first + lane], user_weights.offsets[first + lane + 1]):
-            value, weight = user_weights.columns[entry], user_weights.values[entry]
+        for entry in range(weights.offsets[user], weights.offsets[user + 1]):
+            value, weight = weights.columns[entry], weights.values[entry]
             table[lines[value] * lanes + lane] = weight
-            gain = max(weight * item_index.value_ranges[0, value], weight * item_index.value_ranges[1, value])
+            gain = max(weight * index.value_ranges[0, value], weight * index.value_ranges[1, value])
             total, largest = total + gain, max(largest, gain)
-        bounds[lane] = min(total, largest * item_index.most_entries) * (1 + 1e-12)
+        bounds[lane] = min(total, largest * index.most_entries) * (1 + 1e-12)
     return table, bounds
 
 
 @compiled
-def _scan_groups(
-    item_index: ItemIndex, table: Array, lines: Array, bounds: Array, excluded_by: Array, lists: _Shortlists
+def _offer_own_items(
+    index: ItemIndex,
+    queries: Queries,
+    span: Span,
+    first: int,
+    table: Array,
+    lines: Array,
+    errors: Array,
+    lists: Shortlists,
 ) -> None:
-    group_offsets, item_scores, item_numbers = item_index.group_offsets, item_index.scores, item_index.numbers
-    offsets, values, amounts = item_index.amounts
-    scores, numbers, sizes, cutoffs, cutoff_numbers = lists
-    lanes, k, crosses = len(sizes), scores.shape[1] // 2, np.zeros(_LANES)
-    for group in range(len(group_offsets) - 1):
-        best = item_scores[group_offsets[group]]
-        if group % _GROUPS_PER_BOUND_CHECK == 0 and (best + bounds < cutoffs).all():
+    """Scores the items for which a user has an amount of their own. The scan of the groups passes over those."""
+    offsets, values, _ = index.least
+    own, users, products = queries.own, span.users[first : first + LANES], span.products
+    start, stop, lanes = index.group_offsets[span.start], index.group_offsets[span.stop], len(users)
+    for lane, user in enumerate(users):
+        slot, end = span.slots[first + lane], own.offsets[user + 1]
+        for at in range(_first_from(own.columns, own.offsets[user], end, start), end):
+            item, amount = np.int64(own.columns[at]), own.values[at]
+            if item >= stop:
+                break
+            if amount == -np.inf:
+                continue
+            group, cross = index.groups[item], 0.0
+            for entry in range(offsets[group], offsets[group + 1]):
+                its_amount = index.amounts[index.amount_offsets[entry] + item - index.group_offsets[group]]
+                cross += table[lines[values[entry]] * lanes + lane] * its_amount
+            if products.size:
+                bound = products[item - start, first + lane] + errors[lane] * index.norms[item]
+                if index.scores[item] + (cross + bound) + amount < lists.cutoffs[slot]:
+                    continue
+                cross += _dot(queries.vectors, user, index.vectors, item)
+            score, number = index.scores[item] + cross + amount, index.numbers[item]
+            if beats(score, number, lists.cutoffs[slot], lists.cutoff_numbers[slot]):
+                lists.scores[slot, lists.sizes[slot]], lists.numbers[slot, lists.sizes[slot]] = score, number
+                lists.sizes[slot] += 1
+                if lists.sizes[slot] == lists.scores.shape[1]:
+                    cut(lists, slot)
+
+
+@compiled
+def _scan_groups(
+    index: ItemIndex,
+    queries: Queries,
+    span: Span,
+    first: int,
+    table: Array,
+    lines: Array,
+    errors: Array,
+    bounds: Array,
+    lists: Shortlists,
+) -> None:
+    """Loops over a fixed number of lanes compile best, so a lane without a user is there too, and never contends."""
+    group_offsets, item_scores, item_numbers, amounts = index.group_offsets, index.scores, index.numbers, index.amounts
+    (offsets, values, least), (own_offsets, own_items, _) = index.least, queries.own
+    scores, numbers, sizes, cutoff_numbers = lists.scores, lists.numbers, lists.sizes, lists.cutoff_numbers
+    users, products, width = span.users[first : first + LANES], span.products.ravel(), span.products.shape[1]
+    lanes, crosses, each_cross = len(users), np.zeros(LANES), np.zeros(LARGEST_VARIED_GROUP)
+    cutoffs, totals = np.full(LANES, np.inf), np.zeros(LANES)
+    slots = span.slots[first : first + LANES]
+    for lane, slot in enumerate(slots):
+        cutoffs[lane] = lists.cutoffs[slot]
+    for group in range(span.start, span.stop):
+        start, stop, is_varied = group_offsets[group], group_offsets[group + 1], index.is_varied[group]
+        best = item_scores[start]
+        if not width and group % _GROUPS_PER_BOUND_CHECK == 0 and (best + bounds < cutoffs).all():
             break
-        for each in range(_LANES):
+        for each in range(LANES):
             crosses[each] = 0.0
         for entry in range(offsets[group], offsets[group + 1]):
-            line, amount = np.uint64(lines[values[entry]] * lanes), amounts[entry]
-            for each in range(_LANES):
-                crosses[each] += table[line + np.uint64(each)] * amount
+            line, low, high = np.uint64(lines[values[entry]] * lanes), least[entry], index.greatest[entry]
+            if low == high:
+                for each in range(LANES):
+                    crosses[each] += table[line + np.uint64(each)] * low
+            else:
+                for each in range(LANES):
+                    weight = table[line + np.uint64(each)]
+                    crosses[each] += weight * (high if weight > 0 else low)
         contenders = np.uint64(0)
-        for each in range(_LANES):
-            contenders |= np.uint64(best + crosses[each] >= cutoffs[each]) << np.uint64(each)
+        if width:
+            line, norm = np.uint64((group - span.start) * width + first), index.norms[start]
+            for each in range(LANES):
+                totals[each] = best + (crosses[each] + (products[line + np.uint64(each)] + errors[each] * norm))
+            for each in range(LANES):
+                contenders |= np.uint64(totals[each] >= cutoffs[each]) << np.uint64(each)
+        else:
+            for each in range(LANES):
+                contenders |= np.uint64(best + crosses[each] >= cutoffs[each]) << np.uint64(each)
+        room = stop - start
+        if len(lists.kinds) and not is_varied and lists.kinds[item_numbers[start]]:
+            room = lists.most_per_kind  # A group's items are of one kind.
         while contenders:
             lane = _DE_BRUIJN_SHIFTS[(contenders & -contenders) * _DE_BRUIJN >> np.uint64(58)]  # the lowest set bit
             contenders &= contenders - np.uint64(1)
-            for item in range(group_offsets[group], group_offsets[group + 1]):
-                score, number = item_scores[item] + crosses[lane], item_numbers[item]
-                if not _beats(score, number, cutoffs[lane], cutoff_numbers[lane]):
+            user, slot, cross, taken = users[lane], slots[lane], crosses[lane], 0
+            own_start, own_stop = own_offsets[user], own_offsets[user + 1]
+            if width:
+                if not beats(totals[lane], item_numbers[start], cutoffs[lane], cutoff_numbers[slot]):
+                    continue
+                cross += _dot(queries.vectors, user, index.vectors, start)
+            elif is_varied:
+                for each in range(stop - start):
+                    each_cross[each] = 0.0
+                for entry in range(offsets[group], offsets[group + 1]):
+                    weight, line = table[lines[values[entry]] * lanes + lane], np.uint64(index.amount_offsets[entry])
+                    for each in range(stop - start):
+                        each_cross[each] += weight * amounts[line + np.uint64(each)]
+            for item in range(start, stop):
+                score = item_scores[item] + (each_cross[item - start] if is_varied else cross)
+                if not beats(score, item_numbers[item], cutoffs[lane], cutoff_numbers[slot]):
+                    if is_varied:
+                        continue
                     break
-                if not excluded_by[number] >> np.uint64(lane) & 1:
-                    scores[lane, sizes[lane]], numbers[lane, sizes[lane]] = score, number
-                    sizes[lane] += 1
-                    if sizes[lane] == 2 * k:
-                        _select_best(scores[lane], numbers[lane], k)
-                        sizes[lane], cutoffs[lane], cutoff_numbers[lane] = k, scores[lane, k - 1], numbers[lane, k - 1]
+                if own_start < own_stop:
+                    at = _first_from(own_items, own_start, own_stop, item)
+                    if at < own_stop and own_items[at] == item:
+                        continue
+                scores[slot, sizes[slot]], numbers[slot, sizes[slot]] = score, item_numbers[item]
+                sizes[slot] += 1
+                if sizes[slot] == scores.shape[1]:
+                    cut(lists, slot)
+                    cutoffs[lane] = lists.cutoffs[slot]
+                taken += 1
+                if taken == room:
+                    break
 
 
 @compiled
-def _beats(score: float, number: int, other_score: float, other_number: int) -> bool:
-    return (score > other_score) | ((score == other_score) & (number < other_number))
+def _first_from(ascending: Array, start: int, stop: int, wanted: int) -> int:
+    """Returns the first place in the range whose value is at least `wanted`, or else `stop`."""
+    while start < stop:
+        middle = (start + stop) // 2
+        start, stop = (middle + 1, stop) if ascending[middle] < wanted else (start, middle)
+    return start
 
 
 @compiled
-def _select_best(scores: Array, numbers: Array, k: int) -> None:
-    """Brings the best K to the front, with the worst of them last."""
-    start, stop, pivot = 0, len(scores), -1
-    while pivot != k - 1:
-        pivot = _partition(scores, numbers, start, stop)
-        start, stop = (pivot + 1, stop) if pivot < k - 1 else (start, pivot)
+def dots(left: Array, left_rows: Array, right: Array, right_rows: Array) -> Array:
+    """Returns the dot product of each pair of rows."""
+    products = np.empty(len(left_rows))
+    for pair in range(len(products)):
+        products[pair] = _dot(left, left_rows[pair], right, right_rows[pair])
+    return products
 
 
 @compiled
-def _sort_best(scores: Array, numbers: Array, size: int, k: int) -> None:
-    """Quicksorts the first `size` items, and stops once the best K are in order."""
-    pivots = [size]
-    for place in range(min(size, k)):
-        while pivots[-1] > place:
-            pivots.append(_partition(scores, numbers, place, pivots[-1]))
-        pivots.pop()
-
-
-@compiled
-def _partition(scores: Array, numbers: Array, start: int, stop: int) -> int:
-    """Puts one item in its place, behind all that beat it, and returns that place. The loop has no branches."""
-    chosen, last = start + (stop * 2654435761 + start * 40503) % 65521 * (stop - start) // 65521, stop - 1
-    pivot, pivot_number = scores[chosen], numbers[chosen]
-    scores[chosen], numbers[chosen] = scores[last], numbers[last]
-    place = np.uint64(start)
-    for other in range(np.uint64(start), np.uint64(last)):
-        score, number = scores[other], numbers[other]
-        scores[other], numbers[other] = scores[place], numbers[place]
-        scores[place], numbers[place] = score, number
-        place += np.uint64(_beats(score, number, pivot, pivot_number))
-    scores[last], numbers[last] = scores[place], numbers[place]
-    scores[place], numbers[place] = pivot, pivot_number
-    return np.int64(place)  # type: ignore[return-value]
+def _dot(left: Array, left_row: int, right: Array, right_row: int) -> float:
+    """Adds in a fixed order, so that equal vectors tie. How BLAS rounds depends on where a vector lies in a block."""
+    rank = left.shape[1]
+    one = two = three = four = 0.0
+    for at in range(0, rank - 3, 4):
+        one += left[left_row, at] * right[right_row, at]
+        two += left[left_row, at + 1] * right[right_row, at + 1]
+        three += left[left_row, at + 2] * right[right_row, at + 2]
+        four += left[left_row, at + 3] * right[right_row, at + 3]
+    for at in range(rank - rank % 4, rank):
+        one += left[left_row, at] * right[right_row, at]
+    return (one + two) + (three + four)

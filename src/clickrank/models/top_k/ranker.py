@@ -3,7 +3,6 @@
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 
-import numpy as np
 import pyarrow as pa
 
 from clickrank.columns import cells
@@ -53,14 +52,17 @@ class Ranker:
     def personal_columns(self) -> set[str]:
         """Returns the users' columns on which the order of the items depends."""
         apart = set() if self.scorer.kind == "multinomial" else {*self.user_features, *self.item_features}
+        if (factored := set(self.scorer.factored_features)) & set(self.item_features):
+            apart -= factored
         features = [one for number, one in enumerate(self.scorer.features) if number not in apart]
         return {name for feature in features for name in feature.columns} - self.item_columns
 
-    def user_part(self, users: pa.Table) -> Array:
-        """The users' part includes the bias."""
-        return self._part(self.user_features, users) + self.scorer.weights[self.output, 0]
+    def user_part(self, users: pa.Table) -> tuple[Array, Array]:
+        """Returns the users' part, which includes the bias, and their vectors of factors."""
+        logits, vectors = self._part(self.user_features, users)
+        return logits + self.scorer.weights[self.output, 0], vectors
 
-    def item_part(self, items: pa.Table) -> Array:
+    def item_part(self, items: pa.Table) -> tuple[Array, Array]:
         return self._part(self.item_features, items)
 
     def pairs(self, users: pa.Table, user_rows: Array, items: pa.Table, item_rows: Array) -> pa.Table:
@@ -69,8 +71,8 @@ class Ranker:
         columns = {name: sides[name in self.item_columns] for name in self.scorer.input_columns}
         return pa.table({name: table[name].take(rows) for name, (table, rows) in columns.items()})
 
-    def _part(self, features: list[int], table: pa.Table) -> Array:
-        logits = np.zeros(len(table))
+    def _part(self, features: list[int], table: pa.Table) -> tuple[Array, Array]:
+        vectors, logits = self.scorer.interactions(features, table)
         for number in features:
             self.scorer.encoder.encode_feature(number, table).add_product(self.scorer.weights[self.output], logits)
-        return logits
+        return logits, vectors

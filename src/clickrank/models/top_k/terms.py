@@ -11,7 +11,8 @@ import numpy as np
 import pyarrow as pa
 from scipy import sparse
 
-from clickrank.numerics.arrays import Array, KeyIndex
+from clickrank.models.top_k.kernel import dots
+from clickrank.numerics.arrays import Array, KeyIndex, split_by
 
 
 class Records(NamedTuple):
@@ -32,9 +33,10 @@ class Records(NamedTuple):
         rows = KeyIndex(user_keys).find(records[0])
         return cls(rows[rows >= 0], records[1:, rows >= 0])
 
-    def between(self, start: int, stop: int) -> "Records":
-        kept = (self.users >= start) & (self.users < stop)
-        return Records(self.users[kept] - start, self.fields[:, kept])
+    def batches(self, users: int, size: int) -> Iterator["Records"]:
+        """Yields the records of the first `size` users, then those of the next, and so on."""
+        for batch, rows in enumerate(split_by(self.users // size, -(-users // size))):
+            yield Records(self.users[rows] - batch * size, self.fields[:, rows])
 
     def rows_in(self, items: KeyIndex) -> tuple[Array, Array]:
         """Returns the rows of the users and of the items, for the items that are in the index."""
@@ -54,9 +56,9 @@ class Users:
         return len(self.keys)
 
     def batches(self, size: int) -> Iterator["Users"]:
+        exclusions, history = self.exclusions.batches(len(self), size), self.history.batches(len(self), size)
         for start in range(0, len(self), size):
-            records = (one.between(start, start + size) for one in (self.exclusions, self.history))
-            yield Users(self.table.slice(start, size), self.keys[start : start + size], *records)
+            yield Users(self.table.slice(start, size), self.keys[start : start + size], next(exclusions), next(history))
 
 
 class UserTerms(NamedTuple):
@@ -72,6 +74,18 @@ class ItemTerms(NamedTuple):
     """It has the shape (items, rank)."""
     for_users: Callable[[Users], UserTerms] | None = None
     """It is called with up to a few thousand users at a time, and is None if the bonus is all there is."""
+
+    def of(self, users: Users) -> UserTerms:
+        return self.for_users(users) if self.for_users else UserTerms()
+
+    def of_pairs(self, users: UserTerms, user_rows: Array, item_rows: Array) -> Array:
+        """Returns what the terms add to the logit of some pairs."""
+        added = self.bonus[item_rows]
+        if self.vectors is not None and users.vectors is not None:
+            added = added + dots(users.vectors, user_rows, self.vectors, item_rows)
+        if users.pairs is not None and len(added):
+            added = added + users.pairs[user_rows, item_rows]
+        return added
 
 
 class ListTerms(Protocol):
