@@ -9,9 +9,11 @@ import click
 import clickrank
 from clickrank.cli import printing
 from clickrank.cli.running import Command, Invocation, reporting
+from clickrank.cli.terminal import table
 from clickrank.errors import ConfigError
 from clickrank.io.table_names import TableName
 from clickrank.messages import interrupts, summaries
+from clickrank.reporting.wording import list_metric_names
 
 Result = TypeVar("Result", bound=summaries.Summary)
 _FORMATS = "NAME.csv or NAME.jsonl is one file of that format. Any other name is a folder of Parquet."
@@ -22,14 +24,32 @@ def _column_names(_context: click.Context, _option: click.Parameter, given: tupl
     return [name for name in dict.fromkeys(names) if name]
 
 
+def _column_and_count(_context: click.Context, _option: click.Parameter, given: str | None) -> tuple[str, int] | None:
+    if given is None:
+        return None
+    column, _, count = (part.strip() for part in given.rpartition("="))
+    if not (column and count.isdecimal() and int(count)):
+        raise click.BadParameter(f"{given!r} is not a column and a whole number above 0, as in brand=2.")
+    return column, int(count)
+
+
+def _print_evaluation(summary: Any) -> None:
+    if "intervals" not in summary:
+        return printing.evaluated(summary)
+    names = list_metric_names(summary["k"])
+    header = [f"{summary['metrics']['users']:,} lists by {summary['by']}", "mean", "95% from", "to"]
+    table(header, ([names[name], *one.values()] for name, one in summary["intervals"].items()))
+    return printing.findings(summary)
+
+
 def _run_to_output(invocation: Invocation, pipeline: Callable[..., Result], options: dict[str, Any]) -> Result:
     """A table's name is bound here, since the option `output` would be resolved as a path."""
-    table = options.pop("output_table", None)
-    if bool(options.get("output")) == bool(table):
+    name = options.pop("output_table", None)
+    if bool(options.get("output")) == bool(name):
         raise ConfigError("Give either --output or --output-table.", "usage")
-    if table:
+    if name:
         options.pop("output", None)
-        pipeline = partial(pipeline, output=TableName.parse(table))
+        pipeline = partial(pipeline, output=TableName.parse(name))
     return invocation.run(pipeline, **options)
 
 
@@ -48,7 +68,7 @@ keep = click.option(
     multiple=True,
     metavar="COLS",
     callback=_column_names,
-    help="The columns to carry to the output, with commas between. By default, all of the input's.",
+    help="The columns to carry to the output, with commas between. By default, all of --input's.",
 )
 
 
@@ -116,17 +136,26 @@ def train(invocation: Invocation, **options: Any) -> summaries.TrainSummary:
 
 
 @main.command()
-@click.option("--input", required=True, metavar="P", help="Labelled rows: a file, a folder or a glob.")
+@click.option("--input", required=True, metavar="P", help="Labelled rows, or clicks: a file, a folder or a glob.")
+@click.option("--lists", metavar="Q", help="Ranked lists from any program, to measure against the clicks in --input.")
+@click.option("--top", type=click.IntRange(min=1), metavar="K", help="With --lists: how many places count (rank.k).")
 @run
 @now
-@reporting(printing.evaluated)
-def evaluate(invocation: Invocation, **options: Any) -> summaries.TrainSummary:
-    """Measure a model on labelled rows.
+@reporting(_print_evaluation)
+def evaluate(invocation: Invocation, lists: str | None, top: int | None, **options: Any) -> summaries.Summary:
+    """Measure a model on labelled rows, or ranked lists on later clicks.
 
     \b
-    Example:
+    Examples:
       clickrank evaluate -c clicks.toml --input log/date=2026-03-12
+      clickrank evaluate -c clicks.toml --lists ranked --input log/date=2026-03-12 --top 10
     """
+    if lists:
+        from clickrank.pipelines.evaluate_lists import evaluate_lists
+
+        return invocation.run(evaluate_lists, lists=lists, top=top, **options)
+    if top:
+        raise ConfigError("--top needs --lists. For a model's own metrics, set `rank.k`.", "usage")
     from clickrank.pipelines.evaluate import evaluate
 
     return invocation.run(evaluate, **options)
@@ -159,6 +188,10 @@ def score(invocation: Invocation, **options: Any) -> summaries.OutputSummary:
 @click.option("--users", metavar="P", help="With --items: the users to rank a whole catalogue for.")
 @click.option("--items", metavar="P", help="The catalogue.")
 @click.option("--exclude", multiple=True, metavar="P", help="Pairs of a user and an item to leave out. May repeat.")
+@click.option("--where", metavar="SQL", help="Rank only the items, or the candidates, for which this holds.")
+@click.option(
+    "--max-per", metavar="COLUMN=N", callback=_column_and_count, help="At most N of a list share a value of the column."
+)
 @click.option(
     "--top",
     type=click.IntRange(min=1),
@@ -178,17 +211,18 @@ def rank(invocation: Invocation, **options: Any) -> summaries.RankSummary:
     Examples:
       clickrank rank -c clicks.toml --input candidates.csv --output ranked --top 5
       clickrank rank -c clicks.toml --users users.csv --items items.csv --exclude seen --output ranked
+      clickrank rank -c clicks.toml --input offers.csv --where in_stock --max-per brand=2 --output ranked
     """
     given = {name: value for name, value in options.items() if value}
     if "input" in given and not given.keys() & {"users", "items", "exclude"}:
         from clickrank.pipelines.rank import rank_candidates
 
         return _run_to_output(invocation, rank_candidates, given)
-    if given.keys() >= {"users", "items"} and not given.keys() & {"input", "by", "keep"}:
+    if given.keys() >= {"users", "items"} and not given.keys() & {"input", "by"}:
         from clickrank.pipelines.rank import rank_catalogue
 
         return _run_to_output(invocation, rank_catalogue, given)
-    raise ConfigError("Give either --input (with --by and --keep), or --users and --items (with --exclude).", "usage")
+    raise ConfigError("Give either --input (with --by), or --users and --items (with --exclude).", "usage")
 
 
 @main.command()

@@ -10,7 +10,15 @@ from typing import Any
 
 from rich import box
 from rich.console import Console
-from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn, TimeElapsedColumn, TimeRemainingColumn
+from rich.progress import (
+    BarColumn,
+    Progress,
+    SpinnerColumn,
+    TaskProgressColumn,
+    TextColumn,
+    TimeElapsedColumn,
+    TimeRemainingColumn,
+)
 from rich.table import Column, Table
 from rich.text import Text
 
@@ -54,12 +62,13 @@ def progress_on_stderr(verbose: bool = False) -> Iterator[None]:
 
 
 class _Lines(logging.Handler):
-    """Prints a line for every stage, and at most one line in `seconds` for the steps within it."""
+    """Prints a line for every stage, and at most one line in `seconds` for the steps within it. None repeats."""
 
     def __init__(self, seconds: float) -> None:
         super().__init__()
         self._seconds = seconds
         self._began = self._last = time.monotonic()
+        self._last_step = ""
 
     def emit(self, record: logging.LogRecord) -> None:
         now = time.monotonic()
@@ -67,8 +76,10 @@ class _Lines(logging.Handler):
         if is_stage or now - self._last >= self._seconds:
             done = getattr(record, "done", None)
             step = ("" if is_stage else "  ") + _printable(record.getMessage()) + (f" ({done:.0%})" if done else "")
+            if step == self._last_step and not is_stage:
+                return
             print(f"[{now - self._began:6.1f}s] {step}", file=sys.stderr, flush=True)
-            self._last = now
+            self._last, self._last_step = now, step
 
 
 class _Bar(logging.Handler):
@@ -94,7 +105,7 @@ class _Bar(logging.Handler):
 def _bar() -> Progress:
     # The words come last and are the part that gives way, so that the rest stands still and fits.
     words = TextColumn("{task.description}", markup=False, table_column=Column(no_wrap=True, ratio=1))
-    columns = SpinnerColumn(), BarColumn(12), TimeElapsedColumn(), TimeRemainingColumn(), words
+    columns = SpinnerColumn(), BarColumn(12), TaskProgressColumn(), TimeElapsedColumn(), TimeRemainingColumn(), words
     return Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False, expand=True)
 
 

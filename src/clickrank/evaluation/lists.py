@@ -4,7 +4,7 @@ The same scan measures the logged order, recent popularity and the current model
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -38,22 +38,24 @@ class Lists:
     """The metrics of the model and of each baseline."""
     paired: dict[str, dict[str, dict[str, Mean]]]
     """The model's differences from each baseline, and from the "current" model."""
+    about: Record = field(default_factory=dict)
+    """Anything else that the summary says."""
 
     @property
     def count(self) -> int:
-        return int(self.means["model"]["auc"].sums[0]) if self.means else 0
+        return int(self.means["model"]["ndcg"].sums[0]) if self.means else 0
 
     def against(self, ranker: str, deviations: float) -> Record | None:
         """Returns None if that ranker ordered no list."""
         sums = self.paired.get(ranker)
-        return compare_lists(sums, deviations) if sums and sums["mrr"]["lead"].sums[0] else None
+        return compare_lists(sums, deviations) if sums and sums["ndcg"]["lead"].sums[0] else None
 
     def summary(self) -> Record:
         intervals = {
             ranker: {name: one.interval() for name, one in means.items()} for ranker, means in self.means.items()
         }
         against = {ranker: found for ranker in self.means if (found := self.against(ranker, _BASELINE_DEVIATIONS))}
-        return {"by": self.by, "k": self.k, "lists": self.count, **intervals, "against": against}
+        return {"by": self.by, "k": self.k, "lists": self.count, **self.about, **intervals, "against": against}
 
 
 def list_column(model: Model) -> str | None:

@@ -86,6 +86,21 @@ class ExplainSummary(OutputSummary, total=False):
     explanations: list[Record]
 
 
+class ListsSummary(RowsSummary, total=False):
+    by: str
+    k: int
+    metrics: Record
+    intervals: Record
+
+
+class ExportSummary(Summary, total=False):
+    format: str
+    dialect: str
+    inputs: dict[str, str]
+    tables: dict[str, int]
+    check: Record
+
+
 class InitSummary(RowsSummary, total=False):
     config: str
     guesses: list[str]
@@ -95,6 +110,7 @@ class InitSummary(RowsSummary, total=False):
 class RunsSummary(Summary, total=False):
     current: str | None
     runs: list[Record]
+    index: str | None
     replaces: str | None
 
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 from clickrank.columns.names import unique
 from clickrank.config import Config
 from clickrank.engines.runtime import Runtime
-from clickrank.errors import DataError
+from clickrank.errors import ConfigError, DataError
 from clickrank.evaluation import pointwise
 from clickrank.evaluation.lists import evaluate_lists, list_column
 from clickrank.evaluation.measure import metrics_of, ranking_metrics
@@ -29,6 +29,12 @@ def evaluate(
     config: Config, runtime: Runtime, findings: Findings, input: str, run: str | None = None, as_of: str | None = None
 ) -> TrainSummary:
     stored = RunStore(config.output).run(run)
+    if stored.model.preparation.log.clicks_only:
+        raise ConfigError(
+            "A clicks-only model has no click probability to measure. Make lists with `rank`, and measure them with "
+            "`evaluate --lists`.",
+            "usage",
+        )
     with stage("prepare", "Reading the input"):
         pipeline = ScoringPipeline(config, stored.model, as_of, runtime, findings)
         data = pipeline.fixed(pipeline.open(input), top_slot=False)

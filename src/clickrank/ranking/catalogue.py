@@ -3,142 +3,164 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial, reduce
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import pyarrow as pa
 
 from clickrank.columns import cells
+from clickrank.columns.names import INTERNAL
 from clickrank.engines.partitioning import row_shards
 from clickrank.engines.protocol import Broadcast, Engine
 from clickrank.engines.sums import add_up
 from clickrank.io.fragments import FRAGMENT_ROWS, Footer, Fragment
 from clickrank.io.originals import write_part
 from clickrank.io.staging import write_fragments
-from clickrank.models.exposure import Exposure
-from clickrank.models.top_k.item_search import Catalogue, Exclusions, Picks, listed
-from clickrank.models.top_k.ordering import best_first
+from clickrank.io.user_records import RecordSource, received_records
+from clickrank.models.scorer import Scorer
+from clickrank.models.top_k.item_search import Catalogue, Picks, listed
+from clickrank.models.top_k.ordering import Limit, best_first
 from clickrank.models.top_k.ranker import Ranker
+from clickrank.models.top_k.terms import ListTerms, Records, Users
 from clickrank.numerics.arrays import Array, KeyIndex, shard_rows
-from clickrank.ranking.catalogue_table import CatalogueTable
-from clickrank.ranking.variety import list_sums
+from clickrank.ranking.catalogue_table import KEPT, CatalogueTable
+from clickrank.ranking.progress import reporting_progress
+from clickrank.ranking.variety import Appearances, list_sums
 from clickrank.storage.location import Location
 
 ITEMS_AT_ONCE = 2_000_000
+ADDED = f"{INTERNAL}added"
+"""This column of a written pair has what the terms add to its logit."""
 _PICKS_AT_ONCE = 2_000_000
 _PAIRS_WORTH_A_TASK = 10_000_000
 
+_Finish: TypeAlias = Callable[[int, Users], dict[str, Any]]
+
 
 @dataclass(frozen=True)
-class _Users:
-    """Some users, with their exclusions."""
+class ListLayout:
+    columns: Sequence[str]
+    """The two ids, and then the columns that are kept, by the names that `CatalogueTable.written` gives them."""
+    has_logits: bool
 
-    table: pa.Table
-    exclusions: Exclusions
-
-    def batches(self, size: int) -> Iterator["_Users"]:
-        users, item_keys = self.exclusions
-        for start in range(0, len(self.table), size):
-            rows = (users >= start) & (users < start + size)
-            yield _Users(self.table.slice(start, size), Exclusions(users[rows] - start, item_keys[rows]))
+    def table(self, scorer: Scorer, picks: Picks, *sides: pa.Table) -> pa.Table:
+        found = {name: side[name] for side in sides for name in side.column_names}
+        return listed(scorer, picks, {name.removeprefix(KEPT): found[name] for name in self.columns}, self.has_logits)
 
 
 class _Best(NamedTuple):
     picks: Picks
-    ids: pa.Array
+    items: pa.Table
+    """The written columns of the rows that `picks.items` counts in. The id is the first."""
     keys: Array
+    limit: Limit | None
+
+    def only_picked(self) -> "_Best":
+        rows = self.picks.items
+        picks = self.picks._replace(items=np.arange(len(rows)))
+        return _Best(picks, self.items.take(rows), self.keys[rows], self.limit.take(rows) if self.limit else None)
 
 
 @dataclass(frozen=True)
 class CatalogueRanking:
     users: CatalogueTable
     items: CatalogueTable
-    exclusions: Sequence[Fragment]
+    layout: ListLayout
+    exclusions: RecordSource
+    history: RecordSource | None = None
 
     def rank(
-        self, engine: Engine, ranker: Broadcast[Ranker], exposure: Broadcast[Exposure], top: int, folder: Location
+        self, engine: Engine, ranker: Broadcast[Ranker], terms: Broadcast[ListTerms], top: int, folder: Location
     ) -> dict[str, Any]:
-        def write_lists(shard: int, users: _Users) -> dict[str, Any]:
-            parts = partial(self._parts, ranker.value, exposure.value)
+        def write_lists(shard: int, users: Users) -> dict[str, Any]:
+            parts = partial(self._parts, ranker.value, terms.value)
             # A catalogue of one part stays ready; several are read again for each batch of users.
             ready = list(parts()) if self.items.rows <= ITEMS_AT_ONCE else None
-            sums = []
-            for batch, some in enumerate(users.batches(max(1, _PICKS_AT_ONCE // min(top, self.items.rows)))):
-                best = _best_of(ready or parts(), some, top)
-                ids = {self.users.id: self.users.ids(some.table).take(best.picks.users), self.items.id: best.ids}
-                table = listed(ranker.value.scorer, best.picks, ids)
-                sums.append(write_part(folder, shard, table, batch) | list_sums(table["rank"].to_numpy(), best.keys))
-            return add_up(sums)
+            sums: dict[str, Any] = {}
+            with progress.of_task(str(shard)) as advance:
+                for batch, some in enumerate(users.batches(max(1, _PICKS_AT_ONCE // min(top, self.items.rows)))):
+                    picks, items, keys, _ = _best_of(ready or parts(), some, top, advance)
+                    sides = self.users.written(some.table).take(picks.users), items.take(picks.items)
+                    table = self.layout.table(ranker.value.scorer, picks, *sides)
+                    counted = list_sums(table["rank"].to_numpy(), Appearances.of_rows(keys, picks.items))
+                    sums = add_up([sums, write_part(folder, shard, table, batch), counted])
+            return sums
 
-        return self._by_user(engine, write_lists)
+        with reporting_progress(folder, self.users.rows * self.items.rows, "making the lists") as progress:
+            return self._by_user(engine, write_lists)
 
-    def write_pairs(self, engine: Engine, folder: Location) -> tuple[list[Footer], dict[str, Any]]:
+    def write_pairs(
+        self, engine: Engine, terms: Broadcast[ListTerms], folder: Location
+    ) -> tuple[list[Footer], dict[str, Any]]:
         """Writes every pair that is not excluded, for the columns that only Spark SQL can work out."""
 
-        def write(shard: int, users: _Users) -> dict[str, Any]:
-            return {"footers": write_fragments(self._pairs(users), folder / str(shard))}
+        def write(shard: int, users: Users) -> dict[str, Any]:
+            return {"footers": write_fragments(self._pairs(users, terms.value), folder / str(shard))}
 
         sums = self._by_user(engine, write)
         return sums.pop("footers", []), sums
 
-    def _parts(self, ranker: Ranker, exposure: Exposure) -> Iterator[Catalogue]:
-        for items in self.items.parts(ITEMS_AT_ONCE):
-            ids, keys = self.items.ids(items), self.items.keys(items)
-            yield Catalogue(ranker, items, ids, keys, exposure.bonus(keys))
+    def _parts(self, ranker: Ranker, terms: ListTerms) -> Iterator[tuple[Catalogue, pa.Table]]:
+        for items in filter(len, self.items.parts(ITEMS_AT_ONCE)):
+            ids, keys, limit = self.items.ids(items), self.items.keys(items), self.items.limit(items)
+            yield Catalogue(ranker, items, ids, keys, terms.for_items(keys), limit), self.items.written(items)
 
-    def _pairs(self, users: _Users) -> Iterator[pa.Table]:
-        for items in self.items.parts(FRAGMENT_ROWS):
-            index = KeyIndex(self.items.keys(items))
-            for some in users.batches(max(1, FRAGMENT_ROWS // max(len(items), 1))):
-                allowed = np.ones((len(some.table), len(items)), bool)
+    def _pairs(self, users: Users, terms: ListTerms) -> Iterator[pa.Table]:
+        for items in filter(len, self.items.parts(FRAGMENT_ROWS)):
+            keys = self.items.keys(items)
+            index, added = KeyIndex(keys), terms.for_items(keys)
+            for some in users.batches(max(1, FRAGMENT_ROWS // len(items))):
+                allowed = np.ones((len(some), len(items)), bool)
                 allowed[some.exclusions.rows_in(index)] = False
                 user_rows, item_rows = np.nonzero(allowed)
                 columns = [*some.table.take(user_rows).columns, *items.take(item_rows).columns]
-                yield pa.table(columns, [*some.table.column_names, *items.column_names])
+                pairs = pa.table(columns, [*some.table.column_names, *items.column_names])
+                yield pairs.append_column(ADDED, pa.array(added.of_pairs(added.of(some), user_rows, item_rows)))
 
-    def _by_user(self, engine: Engine, finish: Callable[[int, _Users], dict[str, Any]]) -> dict[str, Any]:
-        sources = [(fragment, True) for fragment in self.users.fragments]
-        sources += [(fragment, False) for fragment in self.exclusions]
-        rows = [fragment.rows for fragment, _ in sources]
+    @property
+    def _records(self) -> dict[str, RecordSource]:
+        return {"exclusions": self.exclusions} | ({"history": self.history} if self.history else {})
+
+    def _by_user(self, engine: Engine, finish: _Finish) -> dict[str, Any]:
+        sources = [("users", fragment) for fragment in self.users.fragments]
+        sources += [(name, fragment) for name, source in self._records.items() for fragment in source.fragments]
+        rows = [fragment.rows for _, fragment in sources]
         busy_cores = min(engine.cores, self.users.rows * self.items.rows // _PAIRS_WORTH_A_TASK)
         shards = max(row_shards(engine, sum(rows)), busy_cores)
         with engine.parallelize(sources, rows) as partitions:
             return add_up(partitions.shuffle(partial(self._send, shards), shards, partial(self._gather, finish)))
 
-    def _send(self, shards: int, partition: Sequence[tuple[Fragment, bool]]) -> Iterator[tuple[int, Any]]:
-        """Users travel as tables, and exclusions as arrays of hashes."""
-        for fragment, holds_users in partition:
-            if holds_users:
+    def _send(self, shards: int, partition: Sequence[tuple[str, Fragment]]) -> Iterator[tuple[int, tuple[str, Any]]]:
+        """Users travel as tables, and their records as arrays of hashes."""
+        for name, fragment in partition:
+            if name == "users":
                 table = self.users.read(fragment)
-                yield from ((shard, table.take(rows)) for shard, rows in shard_rows(self.users.keys(table), shards))
+                for shard, rows in shard_rows(self.users.keys(table), shards):
+                    yield shard, (name, table.take(rows))
             else:
-                columns = fragment.read([self.users.id, self.items.id]).columns
-                pairs = np.stack([cells.key_hashes(ids, self.users.key_rules) for ids in columns])
-                yield from ((shard, pairs[:, rows]) for shard, rows in shard_rows(pairs[0], shards))
+                yield from self._records[name].send(name, fragment, shards)
 
-    def _gather(
-        self, finish: Callable[[int, _Users], dict[str, Any]], shard: int, received: list[Any]
-    ) -> dict[str, Any]:
-        tables = [part for part in received if isinstance(part, pa.Table)]
+    def _gather(self, finish: _Finish, shard: int, received: list[tuple[str, Any]]) -> dict[str, Any]:
+        tables = [table for name, table in received if name == "users"]
         if not tables:
             return {}
-        users = cells.stacked(tables)
-        pairs = [part for part in received if isinstance(part, np.ndarray)]
-        exclusions = Exclusions.among(self.users.keys(users), np.hstack([np.zeros((2, 0), np.uint64), *pairs]))
-        return finish(shard, _Users(users, exclusions)) | {"exclusions": len(exclusions.users)}
+        table = cells.stacked(tables)
+        keys = self.users.keys(table)
+        records = {name: Records.among(keys, received_records(received, name)) for name in self._records}
+        return finish(shard, Users(table, keys, **records)) | {"exclusions": len(records["exclusions"].users)}
 
 
-def _best_of(parts: Iterable[Catalogue], users: _Users, top: int) -> _Best:
+def _best_of(
+    parts: Iterable[tuple[Catalogue, pa.Table]], users: Users, top: int, advance: Callable[[float], None]
+) -> _Best:
     """Searches each part of the catalogue in turn, and merges the results as they come."""
 
-    def searched(part: Catalogue) -> _Best:
-        picks = part.top(users.table, top, users.exclusions)
-        return _Best(picks, part.ids.take(picks.items), part.keys[picks.items])
-
     def merged(one: _Best, other: _Best) -> _Best:
-        picks = Picks.joined([one.picks, other.picks])
-        ids, keys = pa.concat_arrays([one.ids, other.ids]), np.concatenate([one.keys, other.keys])
-        rows, _ = best_first(picks.users, picks.scores, lambda tied: cells.ranks(ids.take(tied)), top)
-        return _Best(picks.take(rows), ids.take(rows), keys[rows])
+        one, other = one.only_picked(), other.only_picked()
+        picks, items = Picks.joined([one.picks, other.picks]), cells.stacked([one.items, other.items])
+        limit = one.limit and other.limit and Limit(np.append(one.limit.keys, other.limit.keys), one.limit.most)
+        rows, _ = best_first(picks.users, picks.scores, lambda tied: cells.ranks(items[0].take(tied)), top, limit)
+        return _Best(picks.take(rows)._replace(items=rows), items, np.append(one.keys, other.keys), limit)
 
-    return reduce(merged, map(searched, parts))
+    found = (_Best(part.top(users, top, advance=advance), written, part.keys, part.limit) for part, written in parts)
+    return reduce(merged, found)

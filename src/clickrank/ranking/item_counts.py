@@ -1,7 +1,7 @@
 """How often each item was shown and clicked lately, and the columns that describe it."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
@@ -18,7 +18,7 @@ from clickrank.transforms.rows.reader import Rows, RowSet
 
 WINDOWS = (7, 28, 91, 182, 365, 730, None)
 MAX_ITEMS = 1_000_000
-_ROWS_PER_ITEM = 10  # A guess, by which the shards are sized.
+ROWS_PER_ITEM = 10  # A guess, by which the shards are sized.
 _AGREEMENT = 0.95
 _COMPARED_LISTS = 200
 
@@ -34,25 +34,30 @@ class ItemCounts:
 
     @classmethod
     def of(cls, rows: Rows, columns: list[str], end: int) -> "ItemCounts":
-        keys = cells.key_hashes(rows.table[columns[0]])
+        counts, latest = cls.counted(rows, cells.key_hashes(rows.table[columns[0]]), end, WINDOWS)
+        return replace(counts, table=pa.table({name: cells.plain(rows.table[name].take(latest)) for name in columns}))
+
+    @classmethod
+    def counted(cls, rows: Rows, keys: Array, end: int, windows: Sequence[float | None]) -> tuple["ItemCounts", Array]:
+        """Returns counts that have no table yet, and each item's latest row. The windows are in days, None last."""
         times = np.zeros(len(rows), np.int64) if rows.times is None else rows.times
         weights = np.ones(len(rows)) if rows.weights is None else rows.weights
-        latest, items = _latest(keys, times)
-        shortest_window = np.searchsorted(np.array(WINDOWS[:-1]) * DAY_MICROS, end - times)
-        places, size = shortest_window * len(latest) + items, len(WINDOWS) * len(latest)
+        latest, items = latest_rows(keys, times)
+        shortest_window = np.searchsorted(np.round(np.array(windows[:-1]) * DAY_MICROS), end - times)
+        places, size = shortest_window * len(latest) + items, len(windows) * len(latest)
         sums = [np.bincount(places, amounts, size) for amounts in (weights, weights * np.minimum(rows.labels[0], 1))]
-        table = pa.table({name: cells.plain(rows.table[name].take(latest)) for name in columns})
-        return cls(keys[latest], times[latest], np.reshape(sums, (2, len(WINDOWS), -1)).cumsum(axis=1), table)
+        counts = np.reshape(sums, (2, len(windows), -1)).cumsum(axis=1)
+        return cls(keys[latest], times[latest], counts, pa.table({})), latest
 
     @classmethod
     def merged(cls, parts: list["ItemCounts"]) -> "ItemCounts":
         keys = np.concatenate([part.keys for part in parts])
         times = np.concatenate([part.times for part in parts])
         counts = np.concatenate([part.counts for part in parts], axis=-1)
-        latest, items = _latest(keys, times)
+        latest, items = latest_rows(keys, times)
         sums = [np.bincount(items, row, len(latest)) for row in counts.reshape(-1, len(keys))]
         table = cells.stacked([part.table for part in parts]).take(latest)
-        return cls(keys[latest], times[latest], np.reshape(sums, (2, len(WINDOWS), -1)), table)
+        return cls(keys[latest], times[latest], np.reshape(sums, (*counts.shape[:2], -1)), table)
 
     def take(self, rows: Array) -> "ItemCounts":
         return ItemCounts(self.keys[rows], self.times[rows], self.counts[..., rows], self.table.take(rows))
@@ -72,7 +77,7 @@ class ItemCounts:
 
 def count_items(rows: RowSet, columns: list[str], end: int | None) -> ItemCounts:
     """The item's id is the first of `columns`."""
-    reader, shards = rows.reader, row_shards(rows.engine, sum(rows.counts) // _ROWS_PER_ITEM)
+    reader, shards = rows.reader, row_shards(rows.engine, sum(rows.counts) // ROWS_PER_ITEM)
 
     def send(partition: Sequence[Fragment]) -> Iterator[tuple[int, ItemCounts]]:
         for fragment in partition:
@@ -97,9 +102,9 @@ def item_columns(rows: pa.Table, item: str, candidates: Sequence[str], history: 
 
 
 def _agrees(column: pa.ChunkedArray, rows: Array, same_item: Array) -> bool:
-    if pa.types.is_struct(column.type):
+    if pa.types.is_struct(column.type) and column.type.get_field_index("values") >= 0:
         column = pc.struct_field(column, "values")
-    if cells.is_list(column.type):
+    if pa.types.is_nested(column.type):
         ours, theirs = (column.take(some[:_COMPARED_LISTS]).to_pylist() for some in (rows, same_item))
         return bool(np.mean([one == other for one, other in zip(ours, theirs, strict=True)]) >= _AGREEMENT)
     is_number = pa.types.is_floating(cells.value_type(column.type))  # It may be too large for a key.
@@ -110,7 +115,7 @@ def _agrees(column: pa.ChunkedArray, rows: Array, same_item: Array) -> bool:
     return bool(agreement >= _AGREEMENT and 1 - agreement < (1 - by_chance) / 4)
 
 
-def _latest(keys: Array, times: Array) -> tuple[Array, Array]:
+def latest_rows(keys: Array, times: Array) -> tuple[Array, Array]:
     """Returns the latest row of each key, and the number of each row's key."""
     examples, groups = KeyIndex(keys).groups()
     order = np.argsort(times, kind="stable")

@@ -19,13 +19,19 @@ class Appearances:
         examples, groups = KeyIndex(keys).groups()
         return cls(keys[examples], np.bincount(groups, counts).astype(float))
 
+    @classmethod
+    def of_rows(cls, keys: Array, rows: Array) -> "Appearances":
+        """The same as `of(keys[rows])`, and quicker if the rows repeat."""
+        counts = np.bincount(rows, minlength=len(keys))
+        return cls.of(keys[counts > 0], counts[counts > 0])
+
     def __add__(self, other: "Appearances") -> "Appearances":
         return Appearances.of(np.concatenate([self.keys, other.keys]), np.concatenate([self.counts, other.counts]))
 
 
-def list_sums(ranks: Array, item_keys: Array | None) -> dict[str, Any]:
+def list_sums(ranks: Array, items: Appearances | None) -> dict[str, Any]:
     sums: dict[str, Any] = {"written": len(ranks), "lists": int(np.count_nonzero(ranks == 1))}
-    return sums if item_keys is None else sums | {"items": Appearances.of(item_keys)}
+    return sums if items is None else sums | {"items": items}
 
 
 def variety(sums: dict[str, Any], catalogue: int) -> RankSummary:

@@ -31,7 +31,14 @@ class Verdict:
         return {"gate": self.comparisons} if self.comparisons else {}
 
 
-def decide(model: Model, champion: Run | None, test: Evaluation | None, lists: Lists | None, force: bool) -> Verdict:
+def decide(
+    model: Model,
+    champion: Run | None,
+    test: Evaluation | None,
+    lists: Lists | None,
+    force: bool,
+    catalogue: Lists | None = None,
+) -> Verdict:
     """Holds the model against chance, the constant model and the champion, on the same test rows and lists."""
     comparisons: dict[str, Record] = {}
     reasons = {}
@@ -43,13 +50,14 @@ def decide(model: Model, champion: Run | None, test: Evaluation | None, lists: L
             comparisons[name] = _compare_losses(test.loss.value, excess)
             if comparisons[name]["worse"]:
                 reasons[f"worse_than_{name}"] = _higher_loss(name, comparisons[name])
-    if champion and lists and (compared := lists.against("current", _LUCK_DEVIATIONS)):
-        comparisons["lists"] = compared | {"worse": compared["standing"] == "worse"}
-        if comparisons["lists"]["worse"]:
-            reasons["worse_than_current_lists"] = _worse_lists(compared, lists.k, model, champion.model)
+    for name, measured in {"lists": lists, "catalogue": catalogue}.items():
+        if champion and measured and (compared := measured.against("current", _LUCK_DEVIATIONS)):
+            comparisons[name] = compared | {"worse": compared["standing"] == "worse"}
+            if comparisons[name]["worse"]:
+                reasons[f"worse_than_current_{name}"] = _worse_lists(name, compared, measured.k, model, champion.model)
     if champion:
         old, new = champion.model.training, model.training
-        if has_seen(old, new) if test else _is_older(new, old):
+        if has_seen(old, new) if test or catalogue else _is_older(new, old):
             reasons["backfill"] = (
                 f"The current model, {champion.id}, has already seen this run's newest rows, so the two cannot be "
                 "compared."
@@ -73,12 +81,13 @@ def _higher_loss(name: str, compared: Record) -> str:
     )
 
 
-def _worse_lists(compared: Record, k: int, model: Model, champion: Model) -> str:
+def _worse_lists(name: str, compared: Record, k: int, model: Model, champion: Model) -> str:
     new, old = model.preparation.position, champion.preparation.position
     cause = f'This model has `rank.position = "{new}"`, and the current one has "{old}".'
+    which, same = ("lists", "test lists") if name == "lists" else ("catalogue lists", "users' test clicks")
     return (
-        f"The lists are worse than the current model's beyond chance: {list_figures(compared, k)}, on the same "
-        f"{compared['lists']:,} test lists. {cause if new != old else 'Look at what changed in the log or the config.'}"
+        f"The {which} are worse than the current model's beyond chance: {list_figures(compared, k)}, on the same "
+        f"{compared['lists']:,} {same}. {cause if new != old else 'Look at what changed in the log or the config.'}"
     )
 
 

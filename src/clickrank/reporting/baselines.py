@@ -20,6 +20,10 @@ _POPULARITY_ADVICE = (
     "Ordering the items by their recent clicks would be better. Add the item to `features.categorical` and to "
     "`features.history`, or shorten `split.train` if what is popular changes quickly."
 )
+_CATALOGUE_ADVICE = (
+    "Giving every user the most clicked items of that window would be better. If you rank whole catalogues, leave "
+    '`rank.exposure` at "auto", and train often enough for the newest clicks to count, with `model.refit = "all"`.'
+)
 
 
 def losses(ranking: Record | None) -> list[str]:
@@ -32,8 +36,9 @@ def ties_and_wins(ranking: Record) -> list[str]:
 
 def note_losses(ranking: Record | None, position: str, findings: Findings) -> None:
     """Puts a finding for each loss before all others."""
+    prefix, advice = ("catalogue_", _CATALOGUE_ADVICE) if _is_catalogue(ranking) else ("", _POPULARITY_ADVICE)
     findings[:0] = [
-        Finding(f"loses_to_{baseline}", f"{loss} {_ADVICE.get((baseline, position), _POPULARITY_ADVICE)}")
+        Finding(f"{prefix}loses_to_{baseline}", f"{loss} {_ADVICE.get((baseline, position), advice)}")
         for baseline, loss in zip(_lost_to(ranking), losses(ranking), strict=True)
     ]
 
@@ -44,6 +49,10 @@ def list_figures(compared: Record, k: int) -> str:
     return f"{list_metric_names(k)[compared['metric']]} {ours:.3f} against {theirs:.3f}"
 
 
+def _is_catalogue(ranking: Record | None) -> bool:
+    return "popularity_window" in (ranking or {})
+
+
 def _lost_to(ranking: Record | None) -> list[str]:
     return [name for name, one in (ranking or {}).get("against", {}).items() if one["standing"] == "worse"]
 
@@ -51,4 +60,9 @@ def _lost_to(ranking: Record | None) -> list[str]:
 def _sentence(ranking: Record, baseline: str) -> str:
     compared = ranking["against"][baseline]
     standing = STANDINGS[compared["standing"]]
-    return f"The model's lists are {standing} {_BASELINES[baseline]}: {list_figures(compared, ranking['k'])}."
+    which, theirs = "lists", _BASELINES[baseline]
+    if _is_catalogue(ranking):
+        window = ranking["popularity_window"]
+        which = "catalogue lists"
+        theirs += " over the whole log" if window == "all" else f" over the last {window}"
+    return f"The model's {which} are {standing} {theirs}: {list_figures(compared, ranking['k'])}."

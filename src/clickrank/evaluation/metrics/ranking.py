@@ -24,11 +24,30 @@ def list_metrics(lists: Array, scores: Array, clicked: Array, tie_order: Array, 
     def over_clicks(values: Array) -> Array:
         return np.bincount(lists, clicked * values, len(sizes))
 
-    best_gains = np.cumsum(1 / np.log2(np.arange(k) + 2))[np.minimum(found, k).astype(int) - 1]
     return {
         "auc": 1 - (over_clicks(mean_ranks) - found * (found + 1) / 2) / (found * (sizes - found)),
-        "ndcg": over_clicks((ranks <= k) / np.log2(ranks + 1)) / best_gains,
+        "ndcg": over_clicks((ranks <= k) / np.log2(ranks + 1)) / _best_gains(found, k),
         "map": over_clicks(clicks_so_far / ranks) / found,
         "mrr": over_clicks((clicks_so_far == 1) / ranks),
         "recall": over_clicks(ranks <= k) / found,
     }
+
+
+def click_metrics(users: Array, places: Array, k: int) -> dict[str, Array]:
+    """Measures the first `k` places of each user's list, given the user and the place of each item that was clicked.
+
+    Users are numbered from 0, and places from 1. An item that is not on the list has the place infinity.
+    """
+    clicks, is_hit = np.bincount(users), places <= k
+    reciprocal_ranks = np.zeros(len(clicks))
+    np.maximum.at(reciprocal_ranks, users, is_hit / places)
+    return {
+        "recall": np.bincount(users, is_hit) / clicks,
+        "ndcg": np.bincount(users, is_hit / np.log2(places + 1)) / _best_gains(clicks, k),
+        "mrr": reciprocal_ranks,
+    }
+
+
+def _best_gains(clicks: Array, k: int) -> Array:
+    hits = np.minimum(clicks, k).astype(int)
+    return np.cumsum(1 / np.log2(np.arange(hits.max(initial=0)) + 2))[hits - 1]
