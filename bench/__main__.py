@@ -1,6 +1,7 @@
 """Time clickrank beside its peers. Results go to stderr as they arrive, and tables to stdout."""
 
 import argparse
+import compileall
 import importlib
 import pkgutil
 from pathlib import Path
@@ -8,6 +9,7 @@ from pathlib import Path
 from bench import suites
 from bench.click_log import SHAPES
 from bench.contest import Options
+from bench.process import CHECKOUT
 from bench.race import race
 from bench.table import markdown_table
 
@@ -42,6 +44,8 @@ def _absolute(path: str) -> Path:
 def main() -> None:
     options = parse_options()
     options.data.mkdir(parents=True, exist_ok=True)
+    # An installed package has its bytecode, as the peers do. A checkout may not.
+    compileall.compile_dir(CHECKOUT / "src", quiet=1)
     for name in options.suites:
         suite = importlib.import_module(f"{suites.__name__}.{name}")
         print(f"## {name}\n\n{suite.__doc__}\n", flush=True)

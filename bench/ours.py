@@ -96,6 +96,7 @@ def _config(task: Task) -> dict[str, Any]:
         "log.time_format": "epoch_seconds" if task.time_is_epoch else None,
         "log.label": task.label,
         "log.join": [{"path": task.join.path, "on": task.join.on}] if task.join else None,
+        "log.derive": task.derive or None,
         "split.validation": task.validation_start,
         "split.test": task.test_start,
         "features.categorical": task.categorical,

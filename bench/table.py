@@ -23,7 +23,9 @@ def _row(standing: Standing, baseline: Standing) -> dict[str, str]:
             row[f"÷ {baseline.contender.name}"] = f"{_seconds(runs) / _seconds(baseline.runs):.2f}"
         starts = [run.start_seconds for run in runs if run.start_seconds is not None]
         row["Spark start-up"] = f"{median(starts):.1f}" if starts else ""
-        row["whole process"] = f"{median(run.process_seconds for run in runs):.1f}"
+        row["whole process"] = f"{_whole_seconds(runs):.1f}"
+        if baseline.runs:
+            row["its ratio"] = f"{_whole_seconds(runs) / _whole_seconds(baseline.runs):.2f}"
         row["peak GB"] = f"{max(run.peak_bytes for run in runs) / 1e9:.1f}"
         row["runs"] = str(len(runs))
         for name in runs[0].figures:
@@ -35,6 +37,10 @@ def _row(standing: Standing, baseline: Standing) -> dict[str, str]:
 
 def _seconds(runs: Sequence[Measurement]) -> float:
     return median(run.seconds for run in runs)
+
+
+def _whole_seconds(runs: Sequence[Measurement]) -> float:
+    return median(run.process_seconds for run in runs)
 
 
 def _seconds_with_range(runs: Sequence[Measurement]) -> str:

@@ -29,6 +29,7 @@ class Task:
     time_is_epoch: bool = False
     label: str = "label"
     join: Join | None = None
+    derive: dict[str, str] = field(default_factory=dict)
     l2: float | None = None
 
 

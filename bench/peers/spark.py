@@ -49,10 +49,11 @@ def count_rows(scratch: Path, task: Task) -> Report:
 
 
 def read_log(spark: SparkSession, task: Task) -> DataFrame:
-    """The log, its side table broadcast and joined, with a `label` of doubles and a `time`."""
+    """The log, its side table broadcast and joined, with its derived columns, a `label` of doubles and a `time`."""
     log = _read(spark, task.path, task)
     if task.join:
         log = log.join(F.broadcast(_read(spark, task.join.path, task)), task.join.on, "left")
+    log = log.withColumns({name: F.expr(expression) for name, expression in task.derive.items()})
     return log.withColumns({"label": F.expr(task.label).cast("double"), "time": F.col(task.time)})
 
 

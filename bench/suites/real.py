@@ -1,4 +1,4 @@
-"""Public logs. Each contender chooses its penalty on validation, and fits again before the test."""
+"""Public logs. Each contender chooses its penalty on validation, and fits again before the test. Start-up counts."""
 
 import sys
 from collections.abc import Iterator
@@ -30,7 +30,9 @@ def contests(options: Options) -> Iterator[Contest]:
     tasks |= {f"Open Bandit, {policy} policy": _open_bandit(policy) for policy in ("random", "bts")}
     for name, task in tasks.items():
         if task.path.exists():
-            yield Contest(name, [ours.train(task), peer("scikit-learn", "scikit_learn:train", task=task)])
+            yield Contest(
+                name, [ours.train(task), peer("scikit-learn", "scikit_learn:train", task=task)], count_start_up=True
+            )
         else:
             print(f"skipping {name}: there is no {task.path}", file=sys.stderr)
 
