@@ -19,7 +19,7 @@ from clickrank.models.persistence import save_model
 from clickrank.models.run import Run
 from clickrank.ranking.fit_exposure import fit_exposure
 from clickrank.registry import gate
-from clickrank.registry.champion import evaluate_beside_champion
+from clickrank.registry.champion import catalogue_beside_champion, evaluate_beside_champion
 from clickrank.registry.publishing import Draft
 from clickrank.reporting.baselines import note_losses
 from clickrank.reporting.details import details_of
@@ -116,8 +116,10 @@ def train_candidate(
 
     test, lists = evaluate_beside_champion(config, data, model, draft.champion_model, runtime, findings)
     metrics = held_out_metrics(model, trained.validation, test, lists, data.rows_of(Part.TEST), findings)
+    catalogue = catalogue_beside_champion(config, data, model, draft.champion_model, runtime, findings)
+    metrics["test"] |= {"catalogue": catalogue.summary()} if catalogue else {}
     draft.record(metrics=metrics)
     note_losses(metrics["test"].get("ranking"), model.preparation.position, findings)
-    verdict = gate.decide(model, draft.champion, test, lists, force)
+    verdict = gate.decide(model, draft.champion, test, lists, force, catalogue)
     draft.record(**verdict.summary())
     return Candidate(model, data, trained, test, verdict)
