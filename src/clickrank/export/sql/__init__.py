@@ -1,0 +1,1 @@
+"""Writes a model as a SQL query over a table of candidates."""
