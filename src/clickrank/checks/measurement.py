@@ -4,6 +4,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from math import inf
 
+from clickrank.messages.findings import Findings
 from clickrank.messages.summaries import Record
 
 _SHOWN_PER_CHECK = 5
@@ -44,10 +45,26 @@ def validate(checks: Sequence[Check], accepted: Collection[str]) -> tuple[list[R
         if not check.measurements:  # It would pass, and so only pretend.
             continue
         failed = [one for one in check.measurements if one.value < check.at_least or one.value > check.at_most]
-        failures += _failures(check, failed, set(accepted))
-        counts = {"measured": len(check.measurements), "failed": len(failed)}
-        results.append({"check": check.code, **counts, "success": not failed})
+        own = _failures(check, failed, set(accepted))
+        outcome = "failed" if any(one.stops for one in own) else "accepted" if check.stops else "warning"
+        results.append(result_of(check.code, len(check.measurements), len(failed), outcome if failed else "passed"))
+        failures += own
     return results, failures
+
+
+def result_of(name: str, measured: int, failed: int, outcome: str) -> Record:
+    """`outcome` is "passed", "failed" (it stops the run), "accepted" (by `checks.accept`) or "warning"."""
+    return {"check": name, "measured": measured, "failed": failed, "success": outcome == "passed", "outcome": outcome}
+
+
+def with_late_checks(results: list[Record], findings: Findings, validated: bool, refusal: str | None) -> list[Record]:
+    """Adds the check for leakage, which needs a fit, and the refusal's code if it names no check."""
+    leaks = findings.has("leakage")
+    if refusal != "leakage" and (validated or leaks):
+        results = [*results, result_of("leakage", 1, int(leaks), "accepted" if leaks else "passed")]
+    if refusal and refusal not in {"suite", *(one["check"] for one in results)}:
+        results = [*results, result_of(refusal, 1, 1, "failed")]
+    return results
 
 
 def _failures(check: Check, failed: list[Measurement], accepted: set[str]) -> list[Failure]:

@@ -14,7 +14,7 @@ from great_expectations.validator.exception_info import ExceptionInfo
 from pyspark.sql import DataFrame
 
 from clickrank.checks.expectations import quiet_context
-from clickrank.checks.measurement import Failure
+from clickrank.checks.measurement import Failure, result_of
 from clickrank.errors import ConfigError, suggestion
 from clickrank.storage.location import Location
 from clickrank.transforms.plan.expressions import names_in
@@ -100,12 +100,12 @@ def run_suite(suite: Any, frame: DataFrame, timezone: str) -> tuple[list[dict[st
         success = bool(result.success) and not error
         measured = result.result.get("element_count", 1)
         failed = result.result.get("unexpected_count", int(not success))
-        results.append({"check": name, "measured": measured, "failed": failed, "success": success})
+        stops = getattr(expectation.severity, "value", expectation.severity) == "critical" or bool(error)
+        results.append(result_of(name, measured, failed, "passed" if success else "failed" if stops else "warning"))
         if not success:
-            severity = getattr(expectation.severity, "value", expectation.severity)
             what = f"could not be run: {error}" if error else f"failed: {_evidence(result)}"
             message = f"{name} in `checks.suite` {what}. Correct the log, or the suite."
-            failures.append(Failure("suite", message, severity == "critical" or bool(error)))
+            failures.append(Failure("suite", message, stops))
     return results, failures
 
 

@@ -15,7 +15,7 @@ def bad_rows_check(profile: Profile, limit: float) -> Check:
         rows = bad + int(profile.good[part])
         message = too_many_bad_rows(reasons, f"{rows:,} {part.name.lower()} rows", limit)
         shares.append(Measurement(bad / rows, message))
-    return Check("bad_rows", shares, at_most=limit, can_be_accepted=False)
+    return Check("bad_rows", shares or [Measurement(0.0, "")], at_most=limit, can_be_accepted=False)
 
 
 def labels_check(profile: Profile, labels: Sequence[str]) -> Check:

@@ -10,8 +10,11 @@ from clickrank.reporting.baselines import losses, ties_and_wins
 from clickrank.reporting.wording import (
     POLICY_NAMES,
     RANKERS,
+    describe_additions,
     describe_clicks,
     describe_fit,
+    describe_lists,
+    label_table,
     metric_table,
     percent,
     ranking_table,
@@ -45,14 +48,14 @@ def _split(summary: summaries.CheckSummary) -> None:
 
 
 def _losses(metrics: Record) -> None:
-    for loss in losses(metrics.get("ranking")):
+    for loss in [*losses(metrics.get("catalogue")), *losses(metrics.get("ranking"))]:
         say(loss)
 
 
 def _ranking(ranking: Record | None, split: str) -> None:
     if ranking and ranking["lists"]:
         rankers, rows = ranking_table(ranking)
-        table([f"{ranking['lists']:,} {split} lists by {ranking['by']}", *rankers], rows)
+        table([describe_lists(ranking, split), *rankers], rows)
         for sentence in ties_and_wins(ranking):
             say(sentence)
 
@@ -61,7 +64,11 @@ def _metrics(splits: dict[str, Record]) -> None:
     if not (splits := {name: metrics for name, metrics in splits.items() if metrics}):
         return
     *_, (split, last) = splits.items()
-    table(*metric_table(splits))
+    if "log_loss" in last:
+        table(*metric_table(splits))
+    if "labels" in last:
+        table(*label_table(last, f"{split}, by {'class' if 'confusion' in last else 'label'}"))
+    _ranking(last.get("catalogue"), split)
     _ranking(last.get("ranking"), split)
     if policy := last.get("off_policy"):
         header = [f"{split} click rate", f"from {policy['effective_sample_size']:,.0f} effective rows"]
@@ -80,8 +87,11 @@ def trained(summary: summaries.TrainSummary) -> None:
     say(f"{summary['status'].capitalize()}: run {summary['run']}, in {summary['seconds']['total']:.1f} s")
     _split(summary)
     say(f"Fit: {describe_fit(summary['fit'])}")
+    for line in describe_additions(summary["fit"]):
+        say(line)
     _metrics(summary["metrics"])
     findings(summary)
+    say(f"All runs: {summary['path'].rpartition('runs/')[0]}index.html")
     say(f"Report: {summary['path']}/report.html")
 
 
@@ -146,21 +156,33 @@ def _give_or_take(interval: dict[str, float] | None) -> str | None:
 
 
 def runs(summary: summaries.RunsSummary) -> None:
-    rankers = [ranker for ranker in RANKERS if any(run["mrr"][ranker] is not None for run in summary["runs"])]
+    figures = [_run_figures(run) for run in summary["runs"]]
+    names = [name for name in next(iter(figures), {}) if any(own[name] is not None for own in figures)]
 
-    def row(run: Record) -> list[Any]:
+    def row(run: Record, own: Record) -> list[Any]:
         window = [(run["split"].get(name) or "-")[:16] for name in ("train", "test", "end")]
         name, codes = ("* " if run["current"] else "  ") + run["run"], " ".join(dict.fromkeys(run["findings"]))
-        figures = [run["metrics"]["log_loss"], run["metrics"]["auc"], *(run["mrr"][ranker] for ranker in rankers)]
-        return [name, run["status"], *window, *figures, codes]
+        return [name, run["status"], *window, *map(own.get, names), codes]
 
-    names = ["test log loss", "test AUC", *(f"{ranker} MRR" for ranker in rankers)]
     header = ["run (* is current)", "status", "train from", "test from", "end", *names, "findings"]
-    table(header, map(row, summary["runs"]), left=5)
+    table(header, map(row, summary["runs"], figures), left=5)
+    # A table would fold a long path, which could then not be copied or clicked.
+    for run in summary["runs"]:
+        say(f"Report: {run['report']}")
+    if summary["index"]:
+        say(f"All runs: {summary['index']}")
+
+
+def _run_figures(run: Record) -> Record:
+    figures = {"test log loss": run["metrics"]["log_loss"], "test AUC": run["metrics"]["auc"]}
+    for key, name in (("mrr", "MRR"), ("catalogue_recall", "catalogue recall")):
+        figures |= {f"{ranker} {name}": run[key][ranker] for ranker in RANKERS}
+    return figures
 
 
 def rolled_back(summary: summaries.RunsSummary) -> None:
     say(f"Run {summary['run']} is now current, in place of {summary['replaces']}.")
+    findings(summary)
 
 
 def demonstrated(summary: summaries.DemoSummary) -> None:

@@ -12,7 +12,7 @@ from clickrank.columns import cells
 from clickrank.columns.names import unique
 from clickrank.engines.protocol import Broadcast
 from clickrank.engines.sums import total
-from clickrank.evaluation.breakdown import harm_sums, slice_sums
+from clickrank.evaluation.breakdown import DETAILED_OUTPUTS, harm_sums, row_amounts, slice_sums
 from clickrank.evaluation.metrics.binary import SCORE_BINS, Scores, plain, ratio
 from clickrank.evaluation.served import OwnRows
 from clickrank.glm.losses import Softmax, log_loss, logit
@@ -23,7 +23,6 @@ from clickrank.numerics.means import Mean
 from clickrank.transforms.daily_sums import ByDay, Daily
 from clickrank.transforms.rows.reader import RowReader, Rows, RowSet
 
-SLICE_SUMS = ("weight", "clicks", "predicted", "loss")
 _FEWEST_SCORE_BINS = 2**10
 
 
@@ -56,7 +55,7 @@ class Champion:
 @dataclass(frozen=True)
 class Request:
     identities: Sequence[str] = ()
-    """Columns, such as the user's, whose new and known values are told apart."""
+    """Columns, such as the user's, that the sample keeps beside the model's inputs."""
     sampling: tuple[float, float] | None = None
     """The shares of rows without and with a click to bring back."""
     champion: Champion | None = None
@@ -73,7 +72,8 @@ class Evaluation:
     """The row-by-row excess of the loss over that of the model which always predicts the training rates."""
     by_output: dict[int, Scores]
     days: Daily
-    slices: dict[int | str, Array]
+    slices: dict[int, Array]
+    """These and `days` are the sums of `row_amounts`, which `GroupSums` reads."""
     unseen_counts: Array
     added_loss: Array
     confusion: Array | None = None
@@ -173,7 +173,7 @@ def _measure_partition(
             batch = ScoredBatch(scorer, rows.table)
             weights = np.ones(len(rows)) if rows.weights is None else rows.weights
             losses = row_losses(scorer, scorer.calibrated(batch.logits), rows.labels)
-            sums = _sums(scorer, batch, rows, losses, weights, ByDay(reader.days(rows)), request.identities)
+            sums = _sums(scorer, batch, rows, losses, weights, ByDay(reader.days(rows)))
             if champion:
                 both = is_scored[rows.positions]
                 old_logits = old.calibrated(old.logits(old_table.take(rows.positions[both])))
@@ -190,11 +190,12 @@ def _measure_partition(
 
 
 def _sums(
-    scorer: Scorer, batch: ScoredBatch, rows: Rows, losses: Array, weights: Array, by_day: ByDay, ids: Sequence[str]
+    scorer: Scorer, batch: ScoredBatch, rows: Rows, losses: Array, weights: Array, by_day: ByDay
 ) -> dict[str, Any]:
     raw, logits = batch.logits, scorer.calibrated(batch.logits)
     each, clicks = yes_or_no(scorer, logits, rows.labels)
-    amounts = weights * np.stack([np.ones(len(rows)), clicks[0], scorer.probabilities(raw)[0], losses])
+    own_losses = log_loss(each[:DETAILED_OUTPUTS], clicks[:DETAILED_OUTPUTS]) if len(each) > 1 else losses[None]
+    amounts = row_amounts(weights, clicks, scorer.probabilities(raw), own_losses)
     bins = max(SCORE_BINS // len(each), _FEWEST_SCORE_BINS)
     sums = {
         "rows": len(rows),
@@ -203,8 +204,8 @@ def _sums(
         "by_output": {
             at: Scores.of(each[at], clicks[at], weights, one, bins) for at, one in enumerate(scorer.thresholds)
         },
-        "days": Daily(by_day.days, dict(zip(SLICE_SUMS, map(by_day.sum, amounts), strict=True))),
-        "slices": slice_sums(scorer.features, batch, ids, amounts),
+        "days": Daily(by_day.days, dict(enumerate(map(by_day.sum, amounts.T)))),
+        "slices": slice_sums(scorer.features, batch, amounts),
         "unseen_counts": batch.unseen,
         "added_loss": harm_sums(
             len(scorer.features), batch, yes_or_no(scorer, raw, rows.labels)[0][0], clicks[0], weights

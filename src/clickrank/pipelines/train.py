@@ -83,7 +83,7 @@ def train(
 
         with stage("publish", "Writing the model"):
             findings += [*objections, *diagnose(config, candidate.data.profile, trained, test)]
-            draft.record(details=details_of(trained, test, draft.champion))
+            draft.record(details=details_of(trained, test, draft.champion, config.decision))
             save_model(candidate.model, draft.model_folder)
 
     return draft.publish() if force or not objections else draft.finish("rejected")

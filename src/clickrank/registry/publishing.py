@@ -4,7 +4,7 @@ import hashlib
 import json
 import platform
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from importlib.metadata import version
 from typing import Unpack, cast
@@ -12,15 +12,17 @@ from typing import Unpack, cast
 import pyspark
 
 import clickrank
+from clickrank.checks.measurement import with_late_checks
 from clickrank.config import Config
 from clickrank.errors import ClickrankError, DataError
 from clickrank.messages import interrupts
 from clickrank.messages.findings import Findings
 from clickrank.messages.progress import stage
-from clickrank.messages.redaction import redact_settings
+from clickrank.messages.redaction import redact, redact_settings
 from clickrank.messages.summaries import Manifest, Record, TrainSummary, findings_and_seconds
 from clickrank.models.run import MANIFEST, Run
 from clickrank.registry import tracking
+from clickrank.registry.index_page import update_index
 from clickrank.registry.run_store import RunStore, new_run_id
 from clickrank.reporting.html import render_report
 from clickrank.storage.location import Location
@@ -28,7 +30,8 @@ from clickrank.training.log_steps import Sources
 
 _NOT_IN_FINGERPRINT = {"output", "work", "spark", "runs"}
 _LIBRARIES = ("great-expectations", "numba", "numpy", "pyarrow")
-_REPEATED_KEYS = ("rows", "split", "fit", "threshold", "metrics", "gate", "checks", "clicks")
+_REPEATED_KEYS = ("rows", "split", "fit", "threshold", "metrics", "gate", "checks", "clicks", "exposure")
+_COMPARED_KEYS = ("run", "rows", "split", "fit", "threshold", "metrics", "config", "versions")
 
 
 class Draft:
@@ -60,6 +63,7 @@ class Draft:
         # A current model that is damaged is made again; --force overrules a rejection or a rollback.
         if run is None or (self.champion is None if run.id == self._replaces else force):
             return None
+        update_index(self._store, self._findings)  # That run's job may have been killed before it wrote the page.
         status = "unchanged"
         if run.id not in (self._store.pointed_at(), *self._store.former_ids()):
             status = "rejected"  # A scheduler must not take the retry of a rejected run for a success.
@@ -76,8 +80,8 @@ class Draft:
             yield
         except DataError as error:
             if not self._findings.has(error.code):
-                self._findings.add(error.code, str(error))
-            error.summary = dict(self.finish("refused")) if self._summary else {}
+                self._findings.add(error.code, redact(str(error)))
+            error.summary = dict(self.finish("refused", error.code)) if self._summary else {}
             raise
 
     def publish(self) -> TrainSummary:
@@ -90,8 +94,10 @@ class Draft:
             raise error
         return summary
 
-    def finish(self, status: str) -> TrainSummary:
+    def finish(self, status: str, refusal: str | None = None) -> TrainSummary:
         """Stores the run. It becomes current if it is "published", unless another run has done so meanwhile."""
+        was_validated = bool(self._summary.get("metrics", {}).get("validation"))
+        self.record(checks=with_late_checks(self._summary.get("checks", []), self._findings, was_validated, refusal))
         with stage("publish", "Writing the run"), self._store.lock():
             interrupts.commit()
             if status == "published" and not self._make_current():
@@ -105,6 +111,8 @@ class Draft:
             if status != "published":
                 self._store_run(status)
             self._delete_old_runs()
+        with stage("publish", "Writing the page of all runs"):
+            update_index(self._store, self._findings)
         tracking.log_run(self._runs.mlflow, self._store.place_of(self._id), self._findings)
         return self._summary_as(status, self._id)
 
@@ -136,10 +144,20 @@ class Draft:
     def _store_run(self, status: str) -> Run:
         summary = self._summary_as(status, self._id)
         manifest: Manifest = {**summary, **findings_and_seconds(self._findings), **self._provenance}
-        (self._folder / "details.json").write_json(self._details)
-        (self._folder / "report.html").write_bytes(render_report(dict(manifest), self._details).encode())
+        details = self._details | self._champion_facts()
+        report = render_report(dict(manifest), details, self._store.pointed_at())
+        (self._folder / "details.json").write_json(details)
+        (self._folder / "report.html").write_bytes(report.encode())
         (self._folder / MANIFEST).write_json(manifest)
         return self._store.add(self._folder, self._id)
+
+    def _champion_facts(self) -> Record:
+        """Returns what the report compares this run with. A model may load although its manifest is damaged."""
+        with suppress(DataError):
+            manifest = dict(self.champion.manifest) if self.champion else {}
+            if {"run", "config", "versions"} <= manifest.keys():
+                return {"before": {key: manifest[key] for key in _COMPARED_KEYS if key in manifest}}
+        return {}
 
     def _delete_old_runs(self) -> None:
         try:

@@ -2,6 +2,7 @@
 
 import os
 import uuid
+from collections.abc import Container
 from contextlib import AbstractContextManager, nullcontext, suppress
 from datetime import datetime, timedelta
 
@@ -24,6 +25,12 @@ def new_run_id(now: datetime) -> str:
     return f"{now:%Y%m%dT%H%M%S}{now.microsecond // 1000:03}Z-{uuid.uuid4().hex[:4]}"
 
 
+def status_of(run: Run, ever_current: Container[str | None]) -> str:
+    """A run that says "published" has failed if its job was cut off before the pointer moved."""
+    status = run.manifest["status"]
+    return "failed" if status == "published" and run.id not in ever_current else status
+
+
 class RunStore:
     def __init__(self, output: str | os.PathLike[str]) -> None:
         self.folder = Location.of(output)
@@ -31,6 +38,8 @@ class RunStore:
         self._pointer = self.folder / "current.json"
         self._former = self.folder / "former.json"
         self.checkpoints = self.folder / "_checkpoints"
+        self.index = self.folder / "index.html"
+        self._finished: dict[str, Run] = {}
 
     def current(self) -> Run | None:
         if not self._pointer.exists():
@@ -64,8 +73,13 @@ class RunStore:
         return Run(self._runs / run_id)
 
     def runs(self) -> list[Run]:
-        """Lists the finished runs, oldest first."""
-        return [Run(folder) for folder in self._run_folders() if (folder / MANIFEST).exists()]
+        """Lists the finished runs, oldest first. They never change, so each manifest is looked for and read once."""
+        self._finished = {
+            folder.name: self._finished.get(folder.name) or Run(folder)
+            for folder in self._run_folders()
+            if folder.name in self._finished or (folder / MANIFEST).exists()
+        }
+        return list(self._finished.values())
 
     def readable_runs(self) -> list[Run]:
         """One damaged manifest must not stop every later training."""

@@ -27,18 +27,40 @@ def metric_table(splits: dict[str, dict[str, Any]]) -> tuple[list[str], list[lis
     *_, (last_name, last) = splits.items()
     columns = [*splits.values(), last["constant"]]
     rows = [[name, *(column.get(key) for column in columns)] for key, name in _METRIC_NAMES.items() if key in last]
-    return ["", *splits, f"constant model, {last_name}"], rows
+    over = (
+        f"over all {len(last['labels'])} {'classes' if 'confusion' in last else 'labels'}" if "labels" in last else ""
+    )
+    return [over, *splits, f"constant model, {last_name}"], rows
+
+
+def label_table(metrics: dict[str, Any], corner: str) -> tuple[list[str], list[list[Any]]]:
+    """Returns a header, and a row for each label or class. A class is predicted when it is the likeliest."""
+    rows = []
+    for place, (label, own) in enumerate(metrics["labels"].items()):
+        precision, recall = own["precision"], own["recall"]
+        if confusion := metrics.get("confusion"):
+            totals = sum(row[place] for row in confusion), sum(confusion[place])
+            precision, recall = (confusion[place][place] / total if total else None for total in totals)
+        rates = own["calibration"]["observed"], own["calibration"]["predicted"], precision, recall
+        rows.append([label, own["log_loss"], own["auc"], own["pr_auc"], *map(percent, rates)])
+    return [corner, "log loss", "AUC", "PR-AUC", "observed rate", "predicted", "precision", "recall"], rows
 
 
 def ranking_table(ranking: dict[str, Any]) -> tuple[list[str], list[list[Any]]]:
     """Returns the names of the rankers, and a row of their intervals for each metric."""
     rankers = [ranker for ranker in RANKERS if ranker in ranking]
-    names = list_metric_names(ranking["k"])
+    names = {key: name for key, name in list_metric_names(ranking["k"]).items() if key in ranking["model"]}
     # In lists of at most k rows, any order has a recall of 1.
-    if all(ranking[ranker]["recall"]["value"] == 1 for ranker in rankers):
+    if "items" not in ranking and all(ranking[ranker]["recall"]["value"] == 1 for ranker in rankers):
         del names["recall"]
     rows = [[name, *(ranking[ranker][key] for ranker in rankers)] for key, name in names.items()]
     return [RANKERS[ranker] for ranker in rankers], rows
+
+
+def describe_lists(ranking: dict[str, Any], split: str) -> str:
+    if "items" in ranking:
+        return f"{ranking['lists']:,} {split} users' top {ranking['k']} of {ranking['items']:,} items"
+    return f"{ranking['lists']:,} {split} lists by {ranking['by']}"
 
 
 def list_metric_names(k: int) -> dict[str, str]:
@@ -59,6 +81,10 @@ def describe_clicks(clicks: dict[str, Any]) -> list[str]:
     return lines
 
 
+def minute(time: str | None) -> str:
+    return (time or "")[:16].replace("T", " ")
+
+
 def duration(seconds: float) -> str:
     for unit, length in (("days", 86_400), ("hours", 3600), ("minutes", 60)):
         if seconds >= 2 * length:
@@ -75,12 +101,37 @@ def describe_fit(fit: dict[str, Any]) -> str:
     penalty = f"l2 {fit['l2']:.3g}"
     if fit.get("l2_by_feature"):
         penalty += ", adjusted for each feature"
-    if is_constant(fit["l2"]):
+    strengths = [one["l2"] for one in fit.get("labels", {"": fit}).values()]
+    if len(set(strengths)) > 1:
+        penalty = f"l2 from {min(strengths):.3g} to {max(strengths):.3g} by label"
+    if all_zero := is_constant(min(strengths)):
         penalty = "all held at zero, as no penalty beat the constant model on validation"
     noun = "weight" if fit["features"] == 1 else "weights"
-    if fit["nonzero"] < fit["features"] and not is_constant(fit["l2"]):
+    if fit["nonzero"] < fit["features"] and not all_zero:
         noun += f" ({fit['nonzero']:,} not zero)"
     return f"{fit['features']:,} {noun}, {penalty}; {fit['passes']:,} passes on {fit['engine']}, {fit['stop']}"
+
+
+def describe_additions(fit: dict[str, Any]) -> list[str]:
+    """Says what the searches added to the config's features, and whether the test rows were fitted too."""
+    lines = []
+    if "crosses" in fit:
+        found = ", ".join(f"{name_of_cross(one)} ({one['gain']:.3g})" for one in fit["crosses"])
+        lead = "Crosses found, with the validation log loss that each saves"
+        lines.append(f"{lead}: {found}." if found else "Crosses: none lowered the validation log loss beyond chance.")
+    if rank := fit.get("factors"):
+        gain = fit.get("factor_gain")
+        saved = "" if gain is None else f", which lower the validation log loss by {gain:.3g}"
+        lines.append(f"Factors: rank {rank} on {', '.join(fit['factor_features'])}{saved}.")
+    elif rank == 0:
+        lines.append("Factors: none, as no rank lowered the validation log loss beyond chance.")
+    if fit.get("refit") == "all":
+        lines.append("The stored model was fitted on the test rows too, after its metrics were taken without them.")
+    return lines
+
+
+def name_of_cross(cross: dict[str, Any]) -> str:
+    return " × ".join(cross["columns"]) + " binned" * (cross["key"] == "binned")
 
 
 def relative_to(gain: float, baseline: str) -> str:

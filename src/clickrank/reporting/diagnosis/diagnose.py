@@ -6,10 +6,9 @@ from clickrank.config import Config
 from clickrank.evaluation.pointwise import Evaluation
 from clickrank.messages.findings import Finding
 from clickrank.models.explanation import importances
-from clickrank.reporting.details import slices_of, train_loss
-from clickrank.reporting.diagnosis.held_out import HeldOut, few_clicks, imbalance, miscalibration, overfitting
 from clickrank.reporting.diagnosis.interactions import missed_features
 from clickrank.reporting.diagnosis.letter_case import case_variants
+from clickrank.reporting.diagnosis.of_held_out_rows import held_out_findings, naming_its_output
 from clickrank.training.fit_findings import fit_findings
 from clickrank.training.fit_model import Trained
 from clickrank.transforms.profile import Profile
@@ -27,25 +26,8 @@ def _of_the_fit(config: Config, trained: Trained) -> Iterator[Finding]:
 
 
 def _of_held_out_rows(config: Config, profile: Profile, trained: Trained, test: Evaluation | None) -> Iterator[Finding]:
-    first, validation = trained.first, trained.validation
-    parts = [
-        HeldOut(name, evaluation, slices_of(evaluation, fitted.model), bool(config.log.impressions))
-        for name, evaluation, fitted in (("validation", validation, first), ("test", test, trained.final))
-        if evaluation
-    ]
-    if not parts:
-        return
-    last, outputs = parts[-1], first.model.scorer.outputs
-    fitted_loss = train_loss(trained.final if test else first)
-    yield from overfitting(last, parts[0] if len(parts) > 1 else None, fitted_loss, config)
-    of_first_output = [
-        *few_clicks(last),
-        *imbalance(last, validation.scores() if validation else None, config),
-        *miscalibration(last, config),
-    ]
-    if validation:
-        names = [one["feature"] for one in importances(first.model, 0)]
-        of_first_output += missed_features(validation.scorer, validation.sample, names, profile.weight[Part.TRAIN])
-    prefix = f"For {outputs[0]!r}: " if len(outputs) > 1 else ""
-    for finding in of_first_output:
-        yield Finding(finding.code, prefix + finding.message)
+    yield from held_out_findings(config, profile, trained, test)
+    if validation := trained.validation:
+        names = [one["feature"] for one in importances(trained.first.model, 0)]
+        for finding in missed_features(validation.scorer, validation.sample, names, profile.weight[Part.TRAIN]):
+            yield naming_its_output(finding, validation.scorer.outputs, 0)

@@ -1,4 +1,4 @@
-"""Findings from the metrics of held-out rows. For a model with several outputs, they concern the first."""
+"""Findings from the metrics of held-out rows."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -6,19 +6,18 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy.special import chdtrc, entr
+from scipy.special import entr
 
 from clickrank.config import Config
 from clickrank.evaluation.metrics.binary import Scores, best_threshold
 from clickrank.evaluation.pointwise import Evaluation
 from clickrank.messages.findings import Finding
+from clickrank.models.model import Model
 from clickrank.numerics.means import Z_95
 from clickrank.reporting.wording import relative_to
 
 _ENOUGH_CLICKS = 100
-_BY_CHANCE = 1e-4
 _STANDARD_ERRORS = 3
-_RATE_OFF, _BINS_OFF = 0.1, 0.15
 _WIDE_GAP, _KEPT_SKILL = 0.1, 0.4
 _NAMED = 3
 
@@ -27,14 +26,14 @@ _NAMED = 3
 class HeldOut:
     name: str
     evaluation: Evaluation
-    slices: list[dict[str, Any]]
-    is_aggregated: bool
-    """Whether a row's weight counts impressions, each of which is a trial of its own."""
+    model: Model
+    output: int = 0
+    """The label or class that `metrics` and `rate` describe."""
 
     @cached_property
     def metrics(self) -> dict[str, Any]:
         scorer = self.evaluation.scorer
-        return self.evaluation.scores().metrics(scorer.rates[0], scorer.thresholds[0])
+        return self.evaluation.scores(self.output).metrics(scorer.rates[self.output], scorer.thresholds[self.output])
 
     @property
     def rate(self) -> float:
@@ -42,9 +41,9 @@ class HeldOut:
 
     @property
     def trials(self) -> float:
-        """Returns the effective sample size."""
+        """Returns the effective sample size. In an aggregated log, each impression is a trial."""
         loss = self.evaluation.loss
-        return float(loss.sums[0] if self.is_aggregated else loss.effective_size)
+        return float(loss.sums[0] if self.model.preparation.log.impressions else loss.effective_size)
 
     @property
     def skill(self) -> float:
@@ -82,14 +81,16 @@ def imbalance(rows: HeldOut, validation: Scores | None, config: Config) -> Itera
         return
     if config.decision.threshold is None and config.decision.false_positive_cost:
         return  # The user's own costs chose it.
-    better = best_threshold(validation, None, None) if validation else scorer.rates[0]
-    then = rows.evaluation.scores().with_threshold(better).metrics(scorer.rates[0], better)
-    if better < scorer.thresholds[0] and then["recall"] > recall + 0.05:
+    costs = config.decision.false_positive_cost, config.decision.false_negative_cost
+    rate, chosen = scorer.rates[rows.output], scorer.thresholds[rows.output]
+    better = best_threshold(validation, *costs) if validation or costs[0] else rate
+    then = rows.evaluation.scores(rows.output).with_threshold(better).metrics(rate, better)
+    if better < chosen and then["recall"] > recall + 0.05:
         yield Finding(
             "imbalance",
             f"On the {rows.name} rows accuracy is {accuracy:.1%}, yet the model finds {recall:.1%} of the clicks. Only "
             f"{rows.rate:.1%} of the rows are clicks, so saying no every time would score {1 - rows.rate:.1%}. "
-            f"Set `decision.threshold = {better:.3g}` in place of {scorer.thresholds[0]:.3g}: it finds "
+            f"Set `decision.threshold = {better:.3g}` in place of {chosen:.3g}: it finds "
             f"{then['recall']:.0%} of them, with a precision of {then['precision']:.0%}.",
         )
 
@@ -122,68 +123,14 @@ def overfitting(rows: HeldOut, validation: HeldOut | None, train_loss: float, co
     )
 
 
-def miscalibration(rows: HeldOut, config: Config) -> Iterator[Finding]:
-    calibration = rows.metrics["calibration"]
-    weight, predicted, observed = (
-        np.array([one[key] for one in calibration["bins"]]) for key in ("weight", "predicted", "observed")
-    )
-    trials, rarer = weight / weight.sum() * rows.trials, min(rows.rate, 1 - rows.rate)
-    off = calibration["predicted"] - rows.rate
-    is_shifted = abs(off) > _RATE_OFF * rarer and _is_real(rows.trials, calibration["predicted"], rows.rate)
-    is_bent = calibration["error"] > _BINS_OFF * rarer and _is_real(trials, predicted, observed)
-    if not rarer or not (is_shifted or is_bent):
-        return
-    worst = np.argmax(weight * np.abs(predicted - observed))
-    where = f"In the worst bin it predicts {predicted[worst]:.2%}, and {observed[worst]:.2%} were observed."
-    if one := _worst_slice(rows):
-        expected, seen = one["predicted"] / one["weight"], one["clicks"] / one["weight"]
-        where += f" For {one['feature']!r} = {one['value']!r} it predicts {expected:.2%}, and {seen:.2%} were observed."
-    yield Finding(
-        "miscalibration",
-        f"On the {rows.name} rows the model predicts {calibration['predicted']:.2%} clicks, and {rows.rate:.2%} were "
-        f"observed. {where} {_why_miscalibrated(rows, is_shifted, config)}",
-    )
-
-
-def _is_real(trials: Any, predicted: Any, observed: Any) -> bool:
-    """Runs Pearson's test. One is added to each variance, as the test fires too often when few clicks are expected."""
-    variances = trials * predicted * (1 - predicted) + 1
-    return bool(chdtrc(np.size(trials), np.sum((trials * (predicted - observed)) ** 2 / variances)) < _BY_CHANCE)
-
-
-def _worst_slice(rows: HeldOut) -> dict[str, Any] | None:
-    whole = rows.evaluation.loss.sums[0]
-    parts = [one for one in rows.slices if 0.02 * whole < one["weight"] < 0.98 * whole]
-    return max(parts, key=lambda one: (one["predicted"] - one["clicks"]) ** 2 / one["weight"], default=None)
-
-
-def _why_miscalibrated(rows: HeldOut, is_shifted: bool, config: Config) -> str:
-    trained, off = rows.evaluation.scorer.rates[0], rows.metrics["calibration"]["predicted"] - rows.rate
-    if config.model.propensity_clip:
-        return "The fit is weighted by `model.propensity_clip`, so it describes other rows than the logged ones."
-    sampling = " `model.negative_rate` is not the cause: the fit undoes it." * (config.model.negative_rate < 1)
-    if is_shifted and (trained - rows.rate) / off > 0.5:
-        return (
-            f"Drift explains it: the rate in training was {trained:.2%}.{sampling} Train on a shorter `split.train`."
-            + " If the older rows were sampled, set `log.weight`." * (not config.log.weight)
-            + " If the newest clicks have not arrived yet, raise `log.label_delay`." * bool(off > 0)
-        )
-    untried = {
-        '`model.calibration = "auto"`': config.model.calibration == "none" and config.model.kind == "binary",
-        '`model.l2 = "auto"`': config.model.l2 != "auto",
-        "`features.history`": not config.features.history and config.log.time and config.model.kind != "multinomial",
-    }
-    advice = " or ".join(setting for setting, applies in untried.items() if applies) or "other features"
-    return f"The click rate in training, {trained:.2%}, does not explain it.{sampling} Try {advice}."
-
-
 def _blame(rows: HeldOut) -> str:
     evaluation = rows.evaluation
     harm, unseen = evaluation.harm, evaluation.unseen
     least = max(max(harm.values()) / 5, 0.002 * evaluation.loss.value)
     if harmful := [name for name in sorted(harm, key=lambda name: -harm[name]) if harm[name] > least]:
         each = ", ".join(f"{name!r} (by {harm[name]:.3f})" for name in harmful[:_NAMED])
-        return f"That loss would be lower without {each}."
+        outputs = evaluation.scorer.outputs
+        return f"{f'The loss of {outputs[0]!r}' if len(outputs) > 1 else 'That loss'} would be lower without {each}."
     if new := [name for name in sorted(unseen, key=lambda name: -unseen[name]) if unseen[name] > 0.2]:
         each = ", ".join(f"{name!r} ({unseen[name]:.0%})" for name in new[:_NAMED])
         return f"In those rows, many values are new in {each}."

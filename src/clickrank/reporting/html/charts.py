@@ -1,17 +1,24 @@
 """Builds the traces and axes of the report's charts, as Plotly's JSON."""
 
 from html import escape
+from textwrap import wrap
 from typing import Any
 
 import numpy as np
 
 from clickrank.numerics.arrays import Array
+from clickrank.reporting.wording import RANKERS
 
 BLUE, ORANGE, GREEN, GREY, RED, PURPLE = "#2f6fde", "#e8890c", "#17976b", "#98a2b3", "#d6453d", "#8657d6"
 PALETTE = (BLUE, ORANGE, GREEN, PURPLE, RED)
 PART_COLOURS = {"train": GREY, "validation": ORANGE, "test": BLUE}
+RANKER_COLOURS = dict(zip(RANKERS.values(), (BLUE, ORANGE, GREY), strict=True))
 _MOST_PERIODS = 92
-_LABEL_LENGTH = 26
+_PERIOD_FORMATS = {"day": "%a %-d %b %Y", "week": "the week of %-d %b %Y", "month": "%B %Y"}
+_LINE_LENGTH = 30
+RATE = {"tickformat": ".3~%", "hoverformat": ".3p", "rangemode": "tozero"}
+WHOLE_RATE = {"tickformat": ".0%", "hoverformat": ".3p", "range": [0, 1.02], "dtick": 0.25}
+COUNT = {"hoverformat": ",.0f"}
 
 
 def line(name: str, x: Any, y: Any, colour: str, mode: str = "lines", dash: str = "solid") -> dict[str, Any]:
@@ -27,16 +34,9 @@ def axis(title: str = "", /, **settings: Any) -> dict[str, Any]:
     return {"title": {"text": title}, **settings}
 
 
-def named_rows(names: list[str]) -> dict[str, Any]:
-    """Returns the layout of a chart with one row for each name. Its traces number the rows from 0."""
-    short = [name if len(name) <= _LABEL_LENGTH else name[: _LABEL_LENGTH - 1] + "…" for name in names]
-    ticks = {"tickvals": list(range(len(names))), "ticktext": [*map(plain_label, short)]}
-    return {"height": 110 + 22 * len(names), "yaxis": axis(range=[len(names) - 0.5, -0.5], showgrid=False, **ticks)}
-
-
 def plain_label(text: str) -> str:
-    """Plotly reads tags and entities in its labels."""
-    return escape(text, quote=False)
+    """Plotly reads tags and entities in its labels, and cuts off a line that is wider than the chart."""
+    return "<br>".join(escape(part, quote=False) for part in wrap(text, _LINE_LENGTH))
 
 
 def points(values: Any) -> list[Any]:
@@ -68,4 +68,4 @@ class Periods:
     @property
     def axis(self) -> dict[str, Any]:
         by_day = {"dtick": 86_400_000, "tickformat": "%b %d"} if len(self.starts) <= 6 and self.name == "day" else {}
-        return axis(type="date", showgrid=False, **by_day)
+        return axis(type="date", showgrid=False, hoverformat=_PERIOD_FORMATS[self.name], **by_day)

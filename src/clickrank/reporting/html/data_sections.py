@@ -1,48 +1,69 @@
 """The sections about the log: its split and its checks."""
 
+from collections import Counter
 from typing import Any
 
 import numpy as np
 
 from clickrank.numerics.arrays import Array
-from clickrank.reporting.html.charts import BLUE, ORANGE, PALETTE, Periods, axis, line, points, share
-from clickrank.reporting.html.parts import Chart, Part, Record, Section, Table
-from clickrank.reporting.wording import describe_clicks, metric_table, percent
+from clickrank.reporting.html.charts import BLUE, COUNT, ORANGE, PALETTE, RATE, Periods, axis, line, points, share
+from clickrank.reporting.html.parts import Badge, Chart, Part, Section, Table
+from clickrank.reporting.html.record import Record
+from clickrank.reporting.wording import describe_clicks, label_table, metric_table, minute, percent
 
 _SHADES = {"validation": ORANGE, "test": BLUE}
-_MOST_COLUMNS = 12
+_SHOWN_COLUMNS = 8
 _HALF_DAY = np.timedelta64(12, "h")
+_CHECKS = {
+    "bad_rows": ("few rows are bad", ""),
+    "one_class": ("the training rows hold clicks and non-clicks", ""),
+    "empty_column": ("no feature is always null", ""),
+    "missing_day": ("no day is missing", "more days"),
+    "duplicated_day": ("no day was written twice", "more days"),
+    "volume": ("each day has a usual number of rows", "more days"),
+    "null_share": ("no column has lost most of its values", "more days"),
+    "null_drift": ("no column is null far more often than before", "more days"),
+    "range": ("no number's mean has jumped", "a number, and more days"),
+    "click_rate": ("each day has a usual click rate", "more days"),
+    "unseen_share": ("few values are new to the current model", "days after a current model's"),
+    "distribution": ("the values are spread as the current model saw them", "days after a current model's"),
+    "leakage": ("no feature gives the label away", "a fit, and labelled validation rows"),
+}
+"""What each built-in check verifies, and what it needs in order to run."""
+_OUTCOMES = ["failed", "accepted", "warning", "passed", "not run"]
+_OUTCOMES_NOTE = (
+    "A failed check refuses the run. An accepted one failed too, but `checks.accept` names it. A warning stops nothing."
+)
 
 
 def split(record: Record) -> Section:
     parts: list[Part] = []
     starts, days = record.manifest.get("split", {}), record.details.get("days", {})
     if starts.get("end") and days.get("day"):
-        parts.append(_timeline(days, starts))
+        parts.append(_timeline(record, days, starts))
     if rows := record.manifest.get("rows"):
-        lines = [[name, _minute(starts.get(name)), count] for name, count in rows.items()]
+        lines = [[name, minute(starts.get(name)), count] for name, count in rows.items()]
         note = f"The window ends at {starts['end']}." if starts.get("end") else ""
         parts.append(Table("Rows", ["", "from", "rows"], lines, note, text_columns=2))
     if held_out := record.held_out:
-        parts.append(Table("Metrics", *metric_table(held_out)))
+        note = "" if record.unit == "rows" else f"Each row counts by its {record.unit}."
+        parts.append(Table("Metrics", *metric_table(held_out), note))
+    if record.all_outputs:
+        header, lines = label_table(record.last, record.output_noun)
+        parts.append(Table(f"Each {record.output_noun}, on the {record.last_part} rows", header, lines, is_wide=True))
     clicks = record.manifest.get("clicks")
     return Section("Split and metrics", parts, " ".join(describe_clicks(clicks)) if clicks else "")
 
 
 def checks(record: Record) -> Section:
-    parts: list[Part] = []
-    if results := record.manifest.get("checks"):
-        lines = [
-            [one["check"], "passed" if one["success"] else "failed", one.get("measured"), one.get("failed")]
-            for one in results
-        ]
-        parts.append(Table("Checks", ["check", "result", "measured", "out of bounds"], lines, text_columns=2))
-    unseen = {part: record.details[part]["unseen"] for part in record.held_out}
-    if unseen and (last := unseen[record.last_part or ""]):
-        names = sorted(last, key=lambda name: -last[name])[:_MOST_COLUMNS]
+    parts: list[Part] = [_checks(record.manifest.get("checks", []))]
+    unseen = record.details.get("unseen", {})
+    if last := unseen.get(record.last_part):
+        names = sorted(last, key=lambda name: -last[name])
         lines = [[name, *(percent(values.get(name)) for values in unseen.values())] for name in names]
         note = "A value that training did not see adds nothing to the logit."
-        parts.append(Table("Share of values that training did not see", ["feature", *unseen], lines, note))
+        title = "Share of values that training did not see"
+        parts.append(Table(title, ["feature", *unseen], lines, note, shown=_SHOWN_COLUMNS))
     if unmatched := record.manifest.get("unmatched"):
         lines = [[table.rpartition("/")[2], percent(values)] for table, values in unmatched.items()]
         parts.append(Table("Joins, over the whole log", ["side table", "rows without a match"], lines))
@@ -51,11 +72,23 @@ def checks(record: Record) -> Section:
     return Section("Checks and drift", parts)
 
 
-def _minute(time: str | None) -> str:
-    return (time or "")[:16].replace("T", " ")
+def _checks(results: list[dict[str, Any]]) -> Table:
+    lines: list[list[Any]] = []
+    for one in results:
+        verifies = _CHECKS.get(one["check"], ("",))[0]
+        lines.append([Badge(one["outcome"]), one["check"], verifies, f"{one['failed']:,} of {one['measured']:,}"])
+    ran = {one["check"] for one in results}
+    for code, (verifies, needs) in _CHECKS.items():
+        if code not in ran:
+            lines.append([Badge("not run"), code, f"{verifies} (needs {needs})" if needs else verifies, None])
+    lines.sort(key=lambda line: _OUTCOMES.index(line[0].text))
+    counts = Counter(line[0].text for line in lines)
+    title = "Checks: " + ", ".join(f"{count} {outcome}" for outcome, count in counts.items())
+    header = ["result", "check", "it verifies that", "out of bounds"]
+    return Table(title, header, lines, _OUTCOMES_NOTE, is_wide=True, text_columns=3, shown=len(lines))
 
 
-def _timeline(days: dict[str, Any], starts: dict[str, str | None]) -> Chart:
+def _timeline(record: Record, days: dict[str, Any], starts: dict[str, str | None]) -> Chart:
     periods = Periods(days["day"])
     rows = {"type": "bar", "name": "rows", "x": points(periods.starts), "y": points(periods.sum(days["rows"]))}
     rates = share(periods.sum(days["clicks"]), periods.sum(days["weight"]))
@@ -68,15 +101,13 @@ def _timeline(days: dict[str, Any], starts: dict[str, str | None]) -> Chart:
         for name, following in (("validation", "test"), ("test", "end"))
         if name in edges and edges[name] != edges[following]
     ]
-    right = {"overlaying": "y", "side": "right", "showgrid": False, "tickmode": "auto"}
-    layout = {
-        "xaxis": periods.axis,
-        "yaxis": axis("rows"),
-        "yaxis2": axis("click rate", tickformat=".3~%", rangemode="tozero", **right),
-        "shapes": shades,
-    }
-    traces = [rows | {"marker": {"color": "#cdd5df"}}, rate | {"yaxis": "y2"}]
-    return Chart(f"Rows and click rate by {periods.name}", traces, layout, is_wide=True)
+    layout = {"xaxis": periods.axis, "yaxis": axis("rows", **COUNT), "shapes": shades}
+    traces = [rows | {"marker": {"color": "#cdd5df"}}]
+    if record.output_noun == "class" or record.setting("log", "clicks_only"):
+        return Chart(f"Rows by {periods.name}", traces, layout, is_wide=True)
+    layout["yaxis2"] = axis("click rate", overlaying="y", side="right", showgrid=False, tickmode="auto", **RATE)
+    title = f"Rows and click rate{record.first_label} by {periods.name}"
+    return Chart(title, [*traces, rate | {"yaxis": "y2"}], layout, is_wide=True)
 
 
 def _drift(days: dict[str, Any]) -> list[Chart]:
@@ -92,8 +123,12 @@ def _drift(days: dict[str, Any]) -> list[Chart]:
             if (variance := sum(days[f"squares {column}"]) / count - mean**2) > 0:
                 means[column] = (share(sums, filled) - mean) / np.sqrt(variance)
     charts = (
-        ("Missing values", nulls, axis("share of the rows", tickformat=".3~%", rangemode="tozero")),
-        ("Means of the numbers", means, axis("standard deviations", autorangeoptions={"include": [-1, 1]})),
+        ("Missing values", nulls, axis("share of the rows", **RATE)),
+        (
+            "Means of the numbers",
+            means,
+            axis("standard deviations", hoverformat=".2f", autorangeoptions={"include": [-1, 1]}),
+        ),
     )
     return [_most_moved(f"{title} by {periods.name}", periods, values, y) for title, values, y in charts if values]
 

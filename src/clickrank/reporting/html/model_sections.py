@@ -1,87 +1,55 @@
-"""The sections about the model itself: its fit, its weights, and how it differs from the current one."""
+"""The sections about the model itself: its fit and its weights."""
 
+from itertools import chain
 from typing import Any
 
 import numpy as np
 
-from clickrank.numerics.arrays import Array
-from clickrank.reporting.baselines import STANDINGS
-from clickrank.reporting.html import charts
-from clickrank.reporting.html.charts import BLUE, GREEN, GREY, ORANGE, axis, line, points
-from clickrank.reporting.html.parts import Chart, Part, Record, Section, Table
-from clickrank.reporting.wording import describe_fit, is_constant, list_metric_names
-
-_MOST_FEATURES = 15
+from clickrank.reporting.html.charts import BLUE, COUNT, GREEN, GREY, ORANGE, axis, line
+from clickrank.reporting.html.parts import Badge, Chart, Part, Section, Span, Table
+from clickrank.reporting.html.record import Output, Record
+from clickrank.reporting.wording import describe_additions, describe_fit, is_constant, name_of_cross, number
 
 
 def fit(record: Record) -> Section:
-    if not (summary := record.manifest.get("fit")) or "convergence" not in record.details:
+    if not (summary := record.manifest.get("fit")):
         return Section("Fit")
-    traces = [
-        line(
-            name, np.array(trace)[:, 0], np.array(trace)[:, 1], colour, "lines+markers" if len(trace) < 40 else "lines"
-        )
-        for (name, trace), colour in zip(record.details["convergence"].items(), (GREY, BLUE), strict=False)
-        if trace
-    ]
-    note = "Each fit starts from the one before it, so it may begin close to its optimum."
-    parts: list[Part] = [Chart("Convergence", traces, {"xaxis": axis("pass"), "yaxis": axis("objective")}, note)]
-    if path := [step for step in record.details["path"] if not is_constant(step["l2"])]:
-        parts.append(_penalty_path(path))
-    return Section("Fit", parts, f"{describe_fit(summary)}.")
+    parts: list[Part] = []
+    if crosses := summary.get("crosses"):
+        parts.append(_found_crosses(crosses, summary["crosses_config"]))
+    if path := summary.get("factor_path"):
+        chosen = {summary["factors"]: Badge("chosen", "passed")}
+        lines = [[(one["rank"], chosen.get(one["rank"], "")), one["passes"], one["validation_loss"]] for one in path]
+        parts.append(Table("Ranks of factors that were tried", ["rank", "passes", "validation log loss"], lines))
+    note = " ".join([f"{describe_fit(summary)}.", *describe_additions(summary)])
+    fits = [_of_one_fit(one) for one in record.details.get("fits", [])]
+    return Section("Fit", parts, note, fits) if len(fits) > 1 else Section("Fit", [*chain(*fits), *parts], note)
 
 
 def weights(record: Record) -> Section:
-    parts: list[Part] = []
-    if ratios := record.details.get("odds_ratios"):
-        parts += [_odds_ratios(ratios, record.manifest["fit"]["std_errors"]), _importance(record.details)]
-    return Section("Weights", parts)
+    outputs = [one for one in record.outputs if one.details["odds_ratios"]]
+    return Section("Weights", by_output=[[_odds_ratios(record, one), _importance(one)] for one in outputs])
 
 
-def change(record: Record) -> Section:
-    parts: list[Part] = []
-    current = record.details.get("current")
-    if gate := record.manifest.get("gate"):
-        lines = [
-            [name, _standing(entry), entry["log_loss"], f"{entry['difference']:+.5f} ± {entry['std_error']:.5f}"]
-            for name, entry in gate.items()
-            if name in ("constant", "current")
-        ]
-        note = "Both are scored on the test rows. A negative difference (± one standard error) favours this model."
-        header = ["against", "this model is", "its test log loss", "difference"]
-        parts.append(Table("The gate", header, lines, note, is_wide=not current, text_columns=2))
-    if gate and (lists := gate.get("lists")):
-        parts.append(_lists_beside_current(lists, record.manifest["config"]["rank"]["k"]))
-    if current:
-        before, after = (_by_feature(entry["importance"]) for entry in (current, record.details))
-        names = sorted(before | after, key=lambda name: -abs(after.get(name, 0) - before.get(name, 0)))
-        lines = [[name, before.get(name), after.get(name)] for name in names[:_MOST_FEATURES]]
-        parts.append(Table("Importance, by largest change", ["feature", "current", "this model"], lines))
-    note = f"Run {current['run']} was current when this one began." if current else "There was no current model."
-    return Section("Change", parts, note)
+def _found_crosses(crosses: list[dict[str, Any]], config: str) -> Table:
+    top = max(one["gain"] for one in crosses) or 1.0
+    lines = [[name_of_cross(one), Span(number(one["gain"]), 0, max(one["gain"] / top, 0))] for one in crosses]
+    note = "To keep these without searching again, put this under `[features]`, and turn `auto_crosses` off:"
+    return Table("Crosses that were found", ["", "validation log loss saved"], lines, note, code=config)
 
 
-def _lists_beside_current(compared: dict[str, Any], k: int) -> Table:
-    lines = [
-        [name, one["theirs"] + one["difference"], one["theirs"], f"{one['difference']:+.4f} ± {one['std_error']:.4f}"]
-        for metric, name in list_metric_names(k).items()
-        if (one := compared.get(metric))
+def _of_one_fit(details: dict[str, Any]) -> list[Part]:
+    traces = [
+        line(name, *np.array(trace).T[:2], colour=colour, mode="lines+markers" if len(trace) < 40 else "lines")
+        for (name, trace), colour in zip(details["convergence"].items(), (GREY, BLUE), strict=False)
+        if trace
     ]
-    note = (
-        f"This model's lists are {STANDINGS[compared['standing']]} the current model's. Both ordered the same "
-        f"{compared['lists']:,} test lists, each as it would be served. A positive difference favours this model."
-    )
-    return Table("The gate, on lists", ["", "this model", "current", "difference"], lines, note)
-
-
-def _standing(comparison: dict[str, Any]) -> str:
-    if comparison["worse"]:
-        return "worse"
-    return "better" if comparison["difference"] < -2 * comparison["std_error"] else "about as good"
-
-
-def _by_feature(importance: list[dict[str, Any]]) -> dict[str, float]:
-    return {one["feature"]: one["importance"] for one in importance}
+    note = "Each fit starts from the one before it, so it may begin close to its optimum."
+    layout = {"xaxis": axis("pass", **COUNT), "yaxis": axis("objective", hoverformat=".6~r")}
+    parts: list[Part] = [Chart("Convergence", traces, layout, note)] if traces else []
+    if path := [step for step in details["path"] if not is_constant(step["l2"])]:
+        parts.append(_penalty_path(path))
+    return parts
 
 
 def _penalty_path(path: list[dict[str, Any]]) -> Chart:
@@ -93,39 +61,37 @@ def _penalty_path(path: list[dict[str, Any]]) -> Chart:
         if steps := sorted((step["l2"], step["validation_loss"]) for step in path if step["per_column"] == per_column):
             traces.append(line(name, [l2 for l2, _ in steps], [loss for _, loss in steps], colour, mode))
     scale = {"type": "log", "dtick": 1, "exponentformat": "e"} if all(step["l2"] for step in path) else {}
-    return Chart("Penalty path", traces, {"xaxis": axis("l2", **scale), "yaxis": axis("validation log loss")})
+    layout = {"xaxis": axis("l2", hoverformat=".3~g", **scale), "yaxis": axis("validation log loss", hoverformat=".5r")}
+    return Chart("Penalty path", traces, layout)
 
 
-def _odds_ratios(ratios: list[dict[str, Any]], std_errors: str | None) -> Chart:
-    ratios = sorted(ratios, key=lambda one: -one["weight"])
-    names = [one["feature"] if one["value"] is None else f"{one['feature']} = {one['value']}" for one in ratios]
-    # A cross's value names its parts well enough, and both would not fit.
-    short = [one["value"] if " × " in (one["value"] or "") else name for one, name in zip(ratios, names, strict=True)]
-    value, low, high = (np.array([one[key] for one in ratios], float) for key in ("odds_ratio", "low", "high"))
-    trace = line("odds ratio", value, range(len(ratios)), BLUE, "markers") | {
-        "error_x": {"array": points(high - value), "arrayminus": points(value - low), "width": 0, "color": "#9dbbf0"},
-        "hovertext": [
-            f"{charts.plain_label(name)}, in {one['count']:,} rows" for name, one in zip(names, ratios, strict=True)
-        ],
-        "hoverinfo": "text+x",
-    }
-    layout = charts.named_rows(short) | {"xaxis": _ratio_axis(value), "shapes": [charts.vertical_line(1, color=GREY)]}
-    note = f"The bars are {std_errors} 95% intervals. A number's ratio is for one more unit of its column."
-    return Chart("Strongest odds ratios", [trace], layout, note)
+def _odds_ratios(record: Record, output: Output) -> Table:
+    ratios = sorted(output.details["odds_ratios"], key=lambda one: -one["weight"])
+    # An interval may be all but endless, so the estimates decide the scale.
+    logs = np.log(np.clip([1.0, *(one["odds_ratio"] for one in ratios)], 1e-30, 1e30))
+    margin = 0.3 * np.ptp(logs) + 0.01
+
+    def place(ratio: float) -> float:
+        return float(np.interp(np.log(max(ratio, 1e-30)), [logs.min() - margin, logs.max() + margin], [0, 1]))
+
+    lines = []
+    for one in ratios:
+        value = one["odds_ratio"]
+        low, high = (value if one[key] is None else one[key] for key in ("low", "high"))
+        text = f"{value:.3g}" if one["low"] is None else f"{value:.3g} ({low:.3g} to {high:.3g})"
+        name = one["feature"] if one["value"] is None else f"{one['feature']} = {one['value']}"
+        lines.append([name, Span(text, place(low), place(high), place(value), place(1)), one["count"]])
+    kind = record.manifest["fit"].get("std_errors")
+    note = f"The intervals are {kind}, at 95%. " * bool(kind) + "A number's ratio is for one more unit of its column."
+    return Table("Strongest odds ratios", ["", "odds ratio", "fitted rows"], lines, f"The grey line is at 1. {note}")
 
 
-def _ratio_axis(ratios: Array) -> dict[str, Any]:
-    """An interval may be all but endless, so the estimates decide the range. Three ticks fit any width."""
-    decades = np.log10(np.clip([*ratios, 1.0], 1e-30, 1e30))
-    margin, reach = 0.4 * np.ptp(decades) + 0.01, np.abs(decades).max()
-    ticks = [float(f"{10**decade:.{2 if reach > 0.1 else 3}g}") for decade in (-reach, 0, reach)]
-    span = [decades.min() - margin, decades.max() + margin]
-    return axis("odds ratio", type="log", range=span, tickvals=ticks, ticktext=[f"{tick:g}" for tick in ticks])
-
-
-def _importance(details: dict[str, Any]) -> Chart:
-    shown = _by_feature(details["importance"][:_MOST_FEATURES])
-    bars = {"type": "bar", "orientation": "h", "x": [*shown.values()], "y": [*range(len(shown))], "hoverinfo": "x"}
-    layout = charts.named_rows([*shown]) | {"xaxis": axis("importance")}
+def _importance(output: Output) -> Table:
+    features = output.details["importance"]
+    top = features[0]["importance"] or 1.0
+    lines = [
+        [one["feature"], Span(number(one["importance"]), 0, one["importance"] / top), one["weights"]]
+        for one in features
+    ]
     note = "Importance is the standard deviation of a feature's share of the logit, over the fitted rows."
-    return Chart("Importance of each feature", [bars | {"marker": {"color": BLUE}}], layout, note)
+    return Table("Importance of each feature", ["", "importance", "weights not zero"], lines, note)

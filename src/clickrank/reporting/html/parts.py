@@ -1,35 +1,27 @@
-"""A report is made from a stored run, and consists of sections of charts and tables."""
+"""A page consists of sections of charts and tables. `parts.html` draws each kind."""
 
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
 
 @dataclass(frozen=True)
-class Record:
-    manifest: dict[str, Any]
-    details: dict[str, Any]
+class Badge:
+    kind: ClassVar[str] = "badge"
+    text: str
+    style: str = ""
+    """The class that gives its colour and its sign. By default that is its text."""
 
-    @property
-    def held_out(self) -> dict[str, dict[str, Any]]:
-        """Returns the metrics of the validation rows and the test rows, if the run has them."""
-        return {part: metrics for part, metrics in self.manifest.get("metrics", {}).items() if metrics}
 
-    @property
-    def first_output(self) -> dict[str, dict[str, Any]]:
-        """Returns the same metrics for the first label or class, which is the one that the charts show."""
-        return {
-            part: next(iter(metrics.get("labels", {"": metrics}).values())) for part, metrics in self.held_out.items()
-        }
+@dataclass(frozen=True)
+class Span:
+    """A bar in a table's cell, or an interval around a dot. Its places are shares of the cell's width."""
 
-    @property
-    def ranking(self) -> dict[str, Any] | None:
-        """Returns the metrics of the test lists, if there were any."""
-        ranking = self.held_out.get("test", {}).get("ranking")
-        return ranking if ranking and ranking["lists"] else None
-
-    @property
-    def last_part(self) -> str | None:
-        return next(reversed(self.held_out), None)
+    kind: ClassVar[str] = "span"
+    text: str
+    start: float
+    end: float
+    dot: float | None = None
+    origin: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -53,9 +45,24 @@ class Table:
     note: str = ""
     is_wide: bool = False
     text_columns: int = 1
+    shown: int = 20
+    """The rows after so many are behind a button."""
+    code: str = ""
+    """Text to copy, which follows the note."""
 
 
-Part = Chart | Table
+@dataclass(frozen=True)
+class Chooser:
+    """The controls and the table in which `chooser.js` shows what any threshold does."""
+
+    kind: ClassVar[str] = "chooser"
+    title: str
+    data: dict[str, Any]
+    note: str = ""
+    is_wide: bool = True
+
+
+Part = Chart | Table | Chooser
 
 
 @dataclass(frozen=True)
@@ -63,3 +70,8 @@ class Section:
     title: str
     parts: list[Part] = field(default_factory=list)
     note: str = ""
+    by_output: list[list[Part]] = field(default_factory=list)
+    """The parts of each label or class, of which the page shows one at a time."""
+
+    def __bool__(self) -> bool:
+        return bool(self.parts) or any(self.by_output)
