@@ -45,13 +45,13 @@ def test_probabilities_that_are_too_far_apart_are_a_miscalibration(tmp_path):
 
 
 def test_a_small_slice_that_is_far_off_is_named(tmp_path):
-    findings = train_on(tmp_path, lambda log, logits: logits + 1.6 * ((log.day == 9) & (log.country == 14)))
-    assert findings["slice"].startswith("For 'country' = '14'")
+    findings = train_on(tmp_path, lambda log, logits: logits + 1.6 * ((log.day == 9) & (log.country == 7)))
+    assert findings["slice"].startswith("For 'country' = '7'")
     assert findings["slice"].count("For '") == 1
     assert "miscalibration" not in findings
 
 
 def test_a_fault_in_the_second_label_is_named_as_its_own(tmp_path):
     tables = {"log": {"label": ["other", "click"]}, "model": {"kind": "multilabel", "l2": 1e-5}}
-    findings = train_on(tmp_path, lambda log, logits: logits + 2 * ((log.day == 9) & (log.country == 14)), **tables)
-    assert findings["slice"].startswith("For 'click': For 'country' = '14'")
+    findings = train_on(tmp_path, lambda log, logits: logits + 2 * ((log.day == 9) & (log.country == 7)), **tables)
+    assert findings["slice"].startswith("For 'click': For 'country' = '7'")

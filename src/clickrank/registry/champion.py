@@ -3,7 +3,6 @@
 from contextlib import ExitStack
 from dataclasses import replace
 
-from clickrank.columns.names import unique
 from clickrank.config import Config
 from clickrank.engines.runtime import Runtime
 from clickrank.errors import DataError
@@ -27,7 +26,7 @@ def evaluate_beside_champion(
     config: Config, data: TrainingData, model: Model, champion: Model | None, runtime: Runtime, findings: Findings
 ) -> tuple[Evaluation | None, Lists | None]:
     """Measures the test rows, and their lists. The champion gets the rows as its stored transforms make them."""
-    rows, request = data.rows_of(Part.TEST), Request(unique([config.log.user, config.log.item]))
+    rows, request = data.rows_of(Part.TEST), Request()
     if not rows.fragments:
         return None, None
     current = None
