@@ -1,7 +1,8 @@
 """A block is the unit of a pass: as many encoded rows as keep their logits in the processor's cache."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from clickrank.glm.losses import Loss, Terms
 from clickrank.glm.matrices import Matrix, logits_of, packed
 from clickrank.numerics.arrays import Array
 
@@ -26,6 +27,18 @@ class Block:
 
     def logits(self, weights: Array) -> Array:
         return logits_of(self.matrices, weights, len(self))
+
+    def terms(self, loss: Loss, weights: Array) -> Terms:
+        return loss.terms(self.logits(weights), self.labels, self.row_weights)
+
+    def add_transposed(self, amounts: Array, sums: Array) -> None:
+        """Adds each row's amount, times its values, to the sums of its indices and to that of the bias."""
+        sums[0] += amounts.sum()
+        for matrix in self.matrices:
+            matrix.add_transposed(amounts, sums)
+
+    def squared(self) -> "Block":
+        return replace(self, matrices=[matrix.squared() for matrix in self.matrices])
 
     def take(self, rows: Array | slice) -> "Block":
         return Block(

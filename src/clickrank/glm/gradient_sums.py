@@ -22,19 +22,13 @@ def sweep(blocks: Iterable[Block], loss: Loss, weights: Array, diagonal: bool = 
     total = weight = 0.0
     sums = np.zeros((len(weights) + diagonal, weights.shape[1]))
     for block in blocks:
-        logits = block.logits(weights)
-        total += block.weighted(loss.losses(logits, block.labels)).sum()
+        terms = block.terms(loss, weights)
+        total += terms.loss
         weight += block.weight
-        for residuals, gradient in zip(loss.residuals(logits, block.labels), sums, strict=False):
-            amounts = block.weighted(residuals)
-            gradient[0] += amounts.sum()
-            for matrix in block.matrices:
-                matrix.add_transposed(amounts, gradient)
+        for residuals, gradient in zip(terms.residuals, sums, strict=False):
+            block.add_transposed(residuals, gradient)
         if diagonal:
-            amounts = block.weighted(loss.curvature(logits))
-            sums[-1, 0] += amounts.sum()
-            for matrix in block.matrices:
-                matrix.squared().add_transposed(amounts, sums[-1])
+            block.squared().add_transposed(terms.curvature, sums[-1])
     return Sums(total, weight, sums)
 
 
@@ -42,5 +36,5 @@ def total_loss(blocks: Iterable[Block], loss: Loss, weights: Array) -> Array:
     """Returns the sum of the losses, and the sum of the row weights."""
     sums = np.zeros(2)
     for block in blocks:
-        sums += block.weighted(loss.losses(block.logits(weights), block.labels)).sum(), block.weight
+        sums += block.terms(loss, weights).loss, block.weight
     return sums

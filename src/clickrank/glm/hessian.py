@@ -41,7 +41,7 @@ def hessian_sums(blocks: Iterable[Block], loss: Loss, weights: Array, indices: A
     outside = np.zeros(2)
     for whole in blocks:
         block = whole.take(np.arange(0, len(whole), stride)) if stride > 1 else whole
-        outside += _add_block(block, block.weighted(loss.curvature(block.logits(weights))), places, len(indices), half)
+        outside += _add_block(block, block.terms(loss, weights).curvature, places, len(indices), half)
         weight += block.weight
     return HessianSums(half, weight, outside)
 

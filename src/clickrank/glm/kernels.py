@@ -74,6 +74,30 @@ def scatter_sparse(offsets: Array, indices: Array, values: Array, amounts: Array
 
 
 @compiled
+def logistic_terms(logits: Array, clicks: Array, row_weights: Array, residuals: Array, curvature: Array) -> float:
+    """Returns the summed log loss, and fills in each row's two derivatives. Empty `row_weights` mean that all are 1.
+
+    It takes one exponential a row and, without row weights, one logarithm for each 512 rows: that of their product.
+    """
+    total = 0.0
+    for first in range(0, len(logits), 512):
+        product_less_one = linear = 0.0
+        for row in range(np.uint64(first), np.uint64(min(first + 512, len(logits)))):
+            logit, weight = logits[row], row_weights[row] if len(row_weights) else 1.0
+            small = np.exp(-abs(logit))
+            larger = 1 / (1 + small)
+            residuals[row] = weight * (larger * max(small, logit >= 0) - clicks[row])
+            curvature[row] = weight * small * larger * larger
+            linear += weight * (max(logit, 0.0) - clicks[row] * logit)
+            if len(row_weights):
+                linear += weight * np.log1p(small)
+            else:
+                product_less_one = product_less_one * (1 + small) + small
+        total += linear + np.log1p(product_less_one)
+    return total
+
+
+@compiled
 def add_half_gram(rows: Array, places: Array, values: Array, curvature: Array, size: int, half: Array) -> None:
     """Adds H to `half`, a lower triangle packed line by line, where H + Hᵀ = Xᵀ diag(curvature) X.
 

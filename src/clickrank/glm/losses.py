@@ -5,6 +5,7 @@ from typing import TypeAlias
 
 import numpy as np
 
+from clickrank.glm import kernels
 from clickrank.numerics.arrays import Array
 
 
@@ -28,19 +29,24 @@ def log_softmax(logits: Array) -> Array:
 
 
 @dataclass(frozen=True)
+class Terms:
+    """What a pass needs of some rows. Each row is weighted."""
+
+    loss: float
+    residuals: Array  # (outputs, rows)
+    curvature: Array  # (rows,)
+
+
+@dataclass(frozen=True)
 class Logistic:
     label: int = 0
     """Which of a block's labels is fitted."""
 
-    def losses(self, logits: Array, labels: Array) -> Array:
-        return log_loss(logits[0], labels[self.label])
-
-    def residuals(self, logits: Array, labels: Array) -> Array:
-        return sigmoid(logits) - labels[self.label]
-
-    def curvature(self, logits: Array) -> Array:
-        small = np.exp(-np.abs(logits[0]))
-        return small / (1 + small) ** 2
+    def terms(self, logits: Array, labels: Array, row_weights: Array | None) -> Terms:
+        residuals, curvature = np.empty_like(logits), np.empty_like(logits[0])
+        clicks = labels[self.label].astype(float)
+        weights = np.zeros(0) if row_weights is None else np.require(row_weights, float, ["C", "W"])
+        return Terms(kernels.logistic_terms(logits[0], clicks, weights, residuals[0], curvature), residuals, curvature)
 
     def constant(self, rates: Array) -> Array:
         """Returns the biases of the best model without features, from each label's rate."""
@@ -55,13 +61,16 @@ class Softmax:
     def losses(self, logits: Array, labels: Array) -> Array:
         return -np.take_along_axis(log_softmax(logits), labels, axis=0)[0]
 
-    def residuals(self, logits: Array, labels: Array) -> Array:
-        return np.exp(log_softmax(logits)) - (labels == np.arange(len(logits))[:, None])
-
-    def curvature(self, logits: Array) -> Array:
-        """Averages over the directions that move a probability, so that one Hessian serves every class."""
-        probabilities = np.exp(log_softmax(logits))
-        return (probabilities * (1 - probabilities)).sum(axis=0) / (len(logits) - 1)
+    def terms(self, logits: Array, labels: Array, row_weights: Array | None) -> Terms:
+        """The curvature is a mean over the directions that move a probability, so one Hessian serves every class."""
+        weights = 1.0 if row_weights is None else row_weights
+        logarithms = log_softmax(logits)
+        probabilities = np.exp(logarithms)
+        return Terms(
+            float(-np.sum(weights * np.take_along_axis(logarithms, labels, axis=0))),
+            weights * (probabilities - (labels == np.arange(len(logits))[:, None])),
+            weights * (probabilities * (1 - probabilities)).sum(axis=0) / (len(logits) - 1),
+        )
 
     def constant(self, rates: Array) -> Array:
         logits = np.log(np.maximum(rates, 1e-15))
