@@ -4,13 +4,13 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from clickrank.api import train
-    from clickrank.registry.run_store import load
+    from clickrank.api.loading import load
+    from clickrank.api.training import train
 
 __version__ = "0.2.0"
 __all__ = ["load", "train"]
 
-_HOMES = {"load": "clickrank.registry.run_store", "train": "clickrank.api"}
+_HOMES = {"load": "clickrank.api.loading", "train": "clickrank.api.training"}
 
 
 def __getattr__(name: str) -> Any:

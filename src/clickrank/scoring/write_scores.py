@@ -73,7 +73,7 @@ def open_scoring(
             made = [name for name in keep if name not in given]
             extra = [name for name in unique(also) if pipeline.can_make(data, name)]
             ready = pipeline.prepare(data, unique([*pipeline.model.columns, *made, *extra]))
-            originals = _originals_of(pipeline, opened, given)
+            originals = originals_of(pipeline, opened, given)
         with ready.engine.broadcast(pipeline.model.scorer) as scorer:
             good = GoodRows(ready.reader, Quarantine(draft.quarantine, Originals(dict(opened.columns))))
             yield ScoringTask(pipeline, ready, Scoring(scorer, good, originals, made), draft)
@@ -97,7 +97,7 @@ def output_for(pipeline: ScoringPipeline, output: Destination, inputs: Sequence[
         yield pending
 
 
-def _originals_of(pipeline: ScoringPipeline, data: Dataset, names: Sequence[str]) -> Originals:
+def originals_of(pipeline: ScoringPipeline, data: Dataset, names: Sequence[str]) -> Originals:
     """A text file's numbers are written as numbers if none would change, and its keys as text."""
     fields = data.fields
     keys = Names(key_columns(pipeline.log, pipeline.model.scorer.features))

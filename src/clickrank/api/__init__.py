@@ -1,0 +1,1 @@
+"""The Python API: `clickrank.train`, `clickrank.load`, and what they return."""
