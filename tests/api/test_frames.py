@@ -20,7 +20,7 @@ from pyspark.sql import functions as F
 import clickrank
 from clickrank.config import load_config
 from clickrank.errors import ConfigError, DataError
-from clickrank.io.fragments import Fragment
+from clickrank.scoring.score_rows import GoodRows
 from tests.cluster.connect import connect_server
 from tests.support import Project, click_log
 
@@ -87,16 +87,9 @@ def test_raw_rows_in_memory_give_what_the_commands_give(by_commands, library):
     assert_as_the_commands(by_commands.model, by_commands, IN_MEMORY[library], pa.Table)
 
 
-def test_a_dataframe_gives_a_dataframe_and_the_driver_reads_no_row(by_commands, spark, monkeypatch):
-    read, on_driver = Fragment._read, []
-
-    def noting(fragment, names, sidecars):
-        on_driver.append(fragment.origin)
-        return read(fragment, names, sidecars)
-
-    monkeypatch.setattr(Fragment, "_read", noting)
+def test_a_dataframe_gives_a_dataframe_and_the_driver_scores_no_row(by_commands, spark, monkeypatch):
+    monkeypatch.delattr(GoodRows, "read")  # The executors have their own copy of the class.
     assert_as_the_commands(by_commands.model, by_commands, spark.createDataFrame, DataFrame)
-    assert not {"`rows`", "`users`", "`exclude`"} & set(on_driver)
 
 
 @pytest.mark.parametrize("library", ["spark", *IN_MEMORY])

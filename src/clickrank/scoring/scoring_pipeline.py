@@ -76,6 +76,12 @@ class ScoringPipeline:
         is_ranked = self.model.preparation.context.request is not None
         return is_ranked or any(parse(sql).uses_other_rows for sql in self.log.derive.values())
 
+    @property
+    def last_period(self) -> int | None:
+        """The period whose rows see all of the model's history. Later rows count as being in it."""
+        plan, end = self.model.preparation.history, self.model.training.end
+        return int(plan.period_of(end - 1, self.log.timezone)[0]) + plan.periods(plan.lag) if end else None
+
     def open(self, input: Input) -> Dataset:
         """Opens an input of impressions or candidates, which may be raw rows."""
         return self.selected(self.open_table(input))
@@ -140,8 +146,7 @@ class ScoringPipeline:
             vectors={name: size for name, size in reader.vectors.items() if name in wanted},
         )
         if keys and data.rows and self.model.history and self.model.training.end:
-            plan = self.model.preparation.history
-            last = int(plan.period_of(self.model.training.end - 1, self.log.timezone)[0]) + plan.periods(plan.lag)
+            plan, last = self.model.preparation.history, self.last_period
             view = HistoryView(plan, reader, self.log.timezone, durations.to_micros(self.now), last)
             try:
                 fragments = add_history(fragments, view, self.model.history, keys, self.runtime)
