@@ -125,3 +125,13 @@ def test_time_features_use_as_of_and_make_no_list_personal(project):
     assert "same_list" in rank(project, "--as-of", "2026-03-09T17:30", users=users, items=items).findings
     lists = pd.read_parquet(project.folder / "lists")
     np.testing.assert_allclose(lists.logit, project.model.decision_function(lists.assign(hour=17)))
+
+
+def test_spark_reads_long_lists(project, spark):
+    users, items = people_and_things(2, 5, 900)
+    model = trained(project, "with numbers").model
+    rank(project, "--top", 220, "--set", "rank.exposure=0", users=users, items=items)
+    assert_same_lists(project, brute_force(model, users, items, 220, EXCLUDE))
+    lists = spark.read.parquet(str(project.folder / "lists")).toPandas().sort_values(["user", "rank"])
+    expected = pd.read_parquet(project.folder / "lists").sort_values(["user", "rank"])
+    assert lists.to_numpy().tolist() == expected.to_numpy().tolist()

@@ -39,14 +39,13 @@ def with_columns(table: pa.Table, ours: Mapping[str, Any]) -> pa.Table:
     return pa.table([*table.columns, *ours.values()], [*names, *ours])
 
 
-def write_part(folder: Location, number: int, table: pa.Table, batch: int = 0) -> dict[str, Any]:
-    """Returns the sums that report the part to the driver, which publishes no other."""
+def write_part(folder: Location, number: int, table: pa.Table, batch: int = 0, **options: Any) -> dict[str, Any]:
+    """Returns the sums that report the part to the driver, which publishes no other. `options` go to pyarrow."""
     name = f"part-{number:06}-{batch:04}.parquet"
     repeating = [field.name for field in table.schema if not pa.types.is_floating(field.type)]
     # With no Arrow schema stored, a dictionary reads back as plain text. Spark cannot read nanoseconds.
-    (folder / name).write_table(
-        table, store_schema=False, coerce_timestamps="us", allow_truncated_timestamps=True, use_dictionary=repeating
-    )
+    options = {"use_dictionary": repeating, "coerce_timestamps": "us", "allow_truncated_timestamps": True} | options
+    (folder / name).write_table(table, store_schema=False, **options)
     return {"parts": {name: len(table)}}
 
 

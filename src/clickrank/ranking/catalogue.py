@@ -1,6 +1,7 @@
 """Ranks a catalogue. Each user meets their exclusions in one shard, which reads the items a part at a time."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial, reduce
 from typing import Any, NamedTuple, TypeAlias
@@ -31,7 +32,9 @@ from clickrank.storage.location import Location
 ITEMS_AT_ONCE = 2_000_000
 ADDED = f"{INTERNAL}added"
 """This column of a written pair has what the terms add to its logit."""
-_PICKS_AT_ONCE = 2_000_000
+_PICKS_AT_ONCE = 500_000
+_PICKS_FOR_ALL_PARTS = 2_000_000
+_LONG_LIST = 100
 _PAIRS_WORTH_A_TASK = 10_000_000
 
 _Finish: TypeAlias = Callable[[int, Users], dict[str, Any]]
@@ -46,6 +49,20 @@ class ListLayout:
     def table(self, scorer: Scorer, picks: Picks, *sides: pa.Table) -> pa.Table:
         found = {name: side[name] for side in sides for name in side.column_names}
         return listed(scorer, picks, {name.removeprefix(KEPT): found[name] for name in self.columns}, self.has_logits)
+
+    def writer_options(self, table: pa.Table, top: int) -> dict[str, Any]:
+        """Long lists take longer to write than to find. Scores do not compress, and ids take long to look up."""
+        if top < _LONG_LIST or any(pa.types.is_nested(kind) for kind in table.schema.types):
+            return {}
+        ours = table.column_names[len(self.columns) + 1 :]
+        others = table.column_names[: -len(ours)]
+        integers = [name for name in others if pa.types.is_signed_integer(table[name].type)]
+        return {
+            "compression": dict.fromkeys(others, "snappy") | dict.fromkeys(ours, "none"),
+            "column_encoding": dict.fromkeys(integers, "DELTA_BINARY_PACKED"),
+            "use_dictionary": [name for name in others if name not in integers],
+            "write_statistics": [others[0]],
+        }
 
 
 class _Best(NamedTuple):
@@ -77,13 +94,17 @@ class CatalogueRanking:
             # A catalogue of one part stays ready; several are read again for each batch of users.
             ready = list(parts()) if self.items.rows <= ITEMS_AT_ONCE else None
             sums: dict[str, Any] = {}
-            with progress.of_task(str(shard)) as advance:
-                for batch, some in enumerate(users.batches(max(1, _PICKS_AT_ONCE // min(top, self.items.rows)))):
+            picks_at_once = _PICKS_AT_ONCE if ready else _PICKS_FOR_ALL_PARTS
+            with progress.of_task(str(shard)) as advance, ThreadPoolExecutor(1) as flusher:
+                for batch, some in enumerate(users.batches(max(1, picks_at_once // min(top, self.items.rows)))):
                     picks, items, keys, _ = _best_of(ready or parts(), some, top, advance)
                     sides = self.users.written(some.table).take(picks.users), items.take(picks.items)
                     table = self.layout.table(ranker.value.scorer, picks, *sides)
                     counted = list_sums(table["rank"].to_numpy(), Appearances.of_rows(keys, picks.items))
-                    sums = add_up([sums, write_part(folder, shard, table, batch), counted])
+                    written = write_part(folder, shard, table, batch, **self.layout.writer_options(table, top))
+                    # Publishing waits until the parts are on the disk, which can as well happen during the search.
+                    flusher.submit((folder / next(iter(written["parts"]))).sync)
+                    sums = add_up([sums, written, counted])
             return sums
 
         with reporting_progress(folder, self.users.rows * self.items.rows, "making the lists") as progress:

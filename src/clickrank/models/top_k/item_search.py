@@ -154,7 +154,10 @@ def listed(scorer: Scorer, picks: Picks, columns: dict[str, pa.Array], with_logi
     added = {"rank": picks.ranks(), "score": picks.scores}
     if with_logits:
         added |= {"logit": picks.logits, "probability": sigmoid(scorer.calibrated(picks.logits))}
-    return with_columns(pa.table(columns), added)
+    table = with_columns(pa.table(columns), added)
+    # A column that cannot be null is twice as quick to write.
+    fields = [field.with_nullable(field.name not in added) for field in table.schema]
+    return pa.table(table.columns, schema=pa.schema(fields))
 
 
 def _beside(factors: Array, vectors: Array | None) -> Array:

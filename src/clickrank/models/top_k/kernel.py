@@ -178,24 +178,28 @@ def _scan_groups(
     lists: Shortlists,
 ) -> None:
     """Loops over a fixed number of lanes compile best, so a lane without a user is there too, and never contends."""
+    # An array that is taken from a tuple inside a loop has its references counted there.
     group_offsets, item_scores, item_numbers, amounts = index.group_offsets, index.scores, index.numbers, index.amounts
     (offsets, values, least), (own_offsets, own_items, _) = index.least, queries.own
     scores, numbers, sizes, cutoff_numbers = lists.scores, lists.numbers, lists.sizes, lists.cutoff_numbers
+    greatest, are_varied, amount_offsets, norms = index.greatest, index.is_varied, index.amount_offsets, index.norms
+    user_vectors, item_vectors = queries.vectors, index.vectors
+    slot_cutoffs, kinds, is_limited = lists.cutoffs, lists.kinds, len(lists.kinds) > 0
     users, products, width = span.users[first : first + LANES], span.products.ravel(), span.products.shape[1]
     lanes, crosses, each_cross = len(users), np.zeros(LANES), np.zeros(LARGEST_VARIED_GROUP)
     cutoffs, totals = np.full(LANES, np.inf), np.zeros(LANES)
     slots = span.slots[first : first + LANES]
     for lane, slot in enumerate(slots):
-        cutoffs[lane] = lists.cutoffs[slot]
+        cutoffs[lane] = slot_cutoffs[slot]
     for group in range(span.start, span.stop):
-        start, stop, is_varied = group_offsets[group], group_offsets[group + 1], index.is_varied[group]
+        start, stop, is_varied = group_offsets[group], group_offsets[group + 1], are_varied[group]
         best = item_scores[start]
         if not width and group % _GROUPS_PER_BOUND_CHECK == 0 and (best + bounds < cutoffs).all():
             break
         for each in range(LANES):
             crosses[each] = 0.0
         for entry in range(offsets[group], offsets[group + 1]):
-            line, low, high = np.uint64(lines[values[entry]] * lanes), least[entry], index.greatest[entry]
+            line, low, high = np.uint64(lines[values[entry]] * lanes), least[entry], greatest[entry]
             if low == high:
                 for each in range(LANES):
                     crosses[each] += table[line + np.uint64(each)] * low
@@ -205,7 +209,7 @@ def _scan_groups(
                     crosses[each] += weight * (high if weight > 0 else low)
         contenders = np.uint64(0)
         if width:
-            line, norm = np.uint64((group - span.start) * width + first), index.norms[start]
+            line, norm = np.uint64((group - span.start) * width + first), norms[start]
             for each in range(LANES):
                 totals[each] = best + (crosses[each] + (products[line + np.uint64(each)] + errors[each] * norm))
             for each in range(LANES):
@@ -214,7 +218,7 @@ def _scan_groups(
             for each in range(LANES):
                 contenders |= np.uint64(best + crosses[each] >= cutoffs[each]) << np.uint64(each)
         room = stop - start
-        if len(lists.kinds) and not is_varied and lists.kinds[item_numbers[start]]:
+        if is_limited and not is_varied and kinds[item_numbers[start]]:
             room = lists.most_per_kind  # A group's items are of one kind.
         while contenders:
             lane = _DE_BRUIJN_SHIFTS[(contenders & -contenders) * _DE_BRUIJN >> np.uint64(58)]  # the lowest set bit
@@ -224,12 +228,12 @@ def _scan_groups(
             if width:
                 if not beats(totals[lane], item_numbers[start], cutoffs[lane], cutoff_numbers[slot]):
                     continue
-                cross += _dot(queries.vectors, user, index.vectors, start)
+                cross += _dot(user_vectors, user, item_vectors, start)
             elif is_varied:
                 for each in range(stop - start):
                     each_cross[each] = 0.0
                 for entry in range(offsets[group], offsets[group + 1]):
-                    weight, line = table[lines[values[entry]] * lanes + lane], np.uint64(index.amount_offsets[entry])
+                    weight, line = table[lines[values[entry]] * lanes + lane], np.uint64(amount_offsets[entry])
                     for each in range(stop - start):
                         each_cross[each] += weight * amounts[line + np.uint64(each)]
             for item in range(start, stop):
@@ -246,7 +250,7 @@ def _scan_groups(
                 sizes[slot] += 1
                 if sizes[slot] == scores.shape[1]:
                     cut(lists, slot)
-                    cutoffs[lane] = lists.cutoffs[slot]
+                    cutoffs[lane] = slot_cutoffs[slot]
                 taken += 1
                 if taken == room:
                     break

@@ -81,7 +81,7 @@ def _sort_in_buckets(scores: Array, numbers: Array, size: int) -> bool:
         lowest, highest = min(lowest, scores[place]), max(highest, scores[place])
     if not 0 < highest - lowest < np.inf:
         return False
-    last = 4 * size
+    last = 3 * size
     buckets, starts = np.empty(size, np.uint32), np.zeros(last + 2, np.uint32)
     for place in range(size):  # The best scores thin out upward, and the root spreads them more evenly.
         buckets[place] = last - np.int32(np.sqrt((scores[place] - lowest) / (highest - lowest)) * last)
