@@ -150,6 +150,15 @@ def test_a_model_that_scores_every_pair_gets_fewer_users_or_none(project, monkey
     assert "too many" in summary.findings["catalogue_not_measured"]
 
 
+def test_an_input_that_changes_meanwhile_fails_the_run(project, monkeypatch):
+    def draw_from_a_changed_log(*arguments):
+        project.write("log.parquet", impressions(8000))
+        return held_out_sample.draw_sample(*arguments)
+
+    monkeypatch.setattr(held_out_catalogue, "draw_sample", draw_from_a_changed_log)
+    assert "changed" in project.train(impressions(), log=ROLES, features=PERSONAL, model=MODEL, expect=3).stderr
+
+
 def test_a_re_ranker_wants_no_catalogue(project):
     log = impressions().assign(slot=np.arange(9000) % 3 + 1)
     summary = project.train(

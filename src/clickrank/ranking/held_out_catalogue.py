@@ -1,5 +1,7 @@
 """Makes real catalogue lists for a sample of held-out users, and measures them beside popularity."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 import numpy as np
@@ -30,6 +32,8 @@ from clickrank.transforms.split.parts import Part
 _SCORED_PAIRS = 1_000_000
 """A model that cannot be searched scores every pair, so it gets only as many users as make this many."""
 _FEWEST_USERS = 20
+_UNSUITED = {"bad_rows", "columns", "empty", "limit", "repeated_key", "rounded_id", "type", "unseen"}
+"""The codes with which `rank` refuses users and items that do not suit a model."""
 
 
 def wants_catalogue(model: Model) -> bool:
@@ -54,24 +58,31 @@ def measure_catalogue(
     models = {"model": model}
     if current and wants_catalogue(current) and current.identities() == model.identities():
         models["current"] = current
+    lists: dict[str, RecordSource] = {}
     with stage("evaluate", "Measuring catalogue lists for a sample of users"):
-        try:
-            sample = draw_sample(data, part, list(models.values()), runtime.folder("sample"))
-            if sample is None:
-                return None
-            start = data.windows.end_of(Part(part - 1)) if data.windows.split is data.windows.period else None
-            as_of = None if start is None else durations.from_micros(start, "UTC").isoformat()
-            ranking = _SampleRanking(config, data, sample, as_of, runtime)
-            lists = {"model": ranking.lists(model)}
-        except DataError as error:
-            findings.add("catalogue_not_measured", f"Catalogue lists could not be made from the log's rows. {error}")
+        with _noting(findings, "catalogue_not_measured", "Catalogue lists could not be made from the log's rows."):
+            if sample := draw_sample(data, part, list(models.values()), runtime.folder("sample")):
+                start = data.windows.end_of(Part(part - 1)) if data.windows.split is data.windows.period else None
+                as_of = None if start is None else durations.from_micros(start, "UTC").isoformat()
+                ranking = _SampleRanking(config, data, sample, as_of, runtime)
+                lists["model"] = ranking.lists(model)
+        if not lists:
             return None
-        if current := models.get("current"):
-            try:
-                lists["current"] = ranking.lists(current)
-            except DataError as error:
-                findings.add("not_compared", f"The current model's catalogue lists could not be made. {error}")
-        return _measured(lists, sample, model.identities()[0], config.rank.k, runtime)
+        if "current" in models:
+            with _noting(findings, "not_compared", "The current model's catalogue lists could not be made."):
+                lists["current"] = ranking.lists(models["current"])
+        return _measured(lists, ranking.sample, model.identities()[0], config.rank.k, runtime)
+
+
+@contextmanager
+def _noting(findings: Findings, code: str, sentence: str) -> Iterator[None]:
+    """Any other error, such as an input that has changed, must fail the job, or a model would pass the gate unseen."""
+    try:
+        yield
+    except DataError as error:
+        if error.code not in _UNSUITED:
+            raise
+        findings.add(code, f"{sentence} {error}")
 
 
 @dataclass(frozen=True)
@@ -98,7 +109,9 @@ class _SampleRanking:
         if (inputs.ranker and inputs.ranker.is_split) or users.rows <= most:
             return inputs
         if most < _FEWEST_USERS:
-            raise DataError(f"A feature needs the user and the item at once, and {items.rows:,} items are too many.")
+            raise DataError(
+                f"A feature needs the user and the item at once, and {items.rows:,} items are too many.", "limit"
+            )
         fewer = keep_rows(users, lambda fragment: (np.arange(fragment.rows) < most, {}), self.runtime)
         return open_catalogue(pipeline, fewer, items, seen, 0)
 

@@ -14,7 +14,7 @@ from clickrank.engines.sums import add_up
 from clickrank.io.dataset import Dataset, Origin
 from clickrank.io.fragments import Footer, Fragment
 from clickrank.io.staging import write_fragments
-from clickrank.io.user_records import RecordSource
+from clickrank.io.user_records import RecordSource, received_records
 from clickrank.models.model import Model
 from clickrank.numerics.arrays import Array, KeyIndex, scramble, shard_rows
 from clickrank.ranking.item_counts import ROWS_PER_ITEM, ItemCounts, item_columns, latest_rows
@@ -98,7 +98,7 @@ class _Sampling:
     folder: Location
 
     def send(self, partition: Sequence[tuple[bool, Fragment]], shards: int) -> Iterator[tuple[int, Any]]:
-        """The items are spread over the shards. The few users, and the files of their clicks, go to the first."""
+        """The items and the clicks are spread over the shards. The few users go to the first."""
         user, item, sampled = self.of_users[0], self.of_items[0], KeyIndex(self.sampled)
         for is_earlier, fragment in partition:
             rows = (self.earlier if is_earlier else self.held_out).read(fragment, [user, item], timed=True)
@@ -117,21 +117,24 @@ class _Sampling:
             users = self._raw(fragment, rows, chosen, self.of_users)
             yield 0, users.append_column(_KEY, [pairs[0, chosen]]).append_column(_PRIORITY, [priorities[chosen]])
             clicks = pairs[:, (rows.labels[0] > 0) & (pairs[1] != 0)]
-            name = "seen" if is_earlier else "clicks"
-            yield 0, self._written(name, fragment.number, pa.table({"user": clicks[0], "item": clicks[1]}))
+            for shard, some in shard_rows(clicks[0], shards):
+                yield shard, ("seen" if is_earlier else "clicks", clicks[:, some])
 
     def finish(self, shard: int, received: list[Any]) -> dict[str, Any]:
-        found = add_up(part for part in received if isinstance(part, dict))
+        found: dict[str, Any] = {}
+        for name in ("seen", "clicks"):
+            users, items = received_records((part for part in received if isinstance(part, tuple)), name)
+            found |= self._written(name, shard, pa.table({"user": users, "item": items}))
         if tables := [part for part in received if isinstance(part, pa.Table)]:
-            users = cells.stacked(tables)
-            keys, priorities = users[_KEY].to_numpy(), users[_PRIORITY].to_numpy()
+            table = cells.stacked(tables)
+            keys, priorities = table[_KEY].to_numpy(), table[_PRIORITY].to_numpy()
             chosen = latest_rows(keys, priorities)[0]
             chosen = chosen[np.argsort(_draws(keys[chosen]))]
-            found |= self._written("users", shard, users.select(self.of_users).take(chosen))
+            found |= self._written("users", shard, table.select(self.of_users).take(chosen))
         if counts := [part for part in received if isinstance(part, ItemCounts)]:
-            items = ItemCounts.merged(counts)
-            popular = items.take(np.unique(_most_clicked(items)))
-            found |= self._written("items", shard, items.table)
+            every = ItemCounts.merged(counts)
+            popular = every.take(np.unique(_most_clicked(every)))
+            found |= self._written("items", shard, every.table)
             found["popular"] = [replace(popular, table=pa.table({_KEY: popular.keys}))]
         return found
 
