@@ -1,6 +1,6 @@
 """Takes from a log what `rank` would have been given at the start of a held-out part, for a sample of its users."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -175,7 +175,7 @@ def _raw_columns(log: Dataset, earlier: RowSet, models: Sequence[Model]) -> tupl
     (user, item), named = models[0].identities(), []
     for model in models:
         preparation = model.preparation
-        keys = [*preparation.history.keys, *(join.on for join in preparation.log.join)]
+        keys: list[Iterable[str]] = [*preparation.history.keys, *(join.on for join in preparation.log.join)]
         keys += [events.table.on for events in preparation.context.events]
         fixed = Names(unique([user, item, preparation.log.time, preparation.log.position]))
         inputs = [*model.columns, *preparation.types, *(name for key in keys for name in key)]

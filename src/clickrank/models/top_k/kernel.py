@@ -275,7 +275,7 @@ def dots(left: Array, left_rows: Array, right: Array, right_rows: Array) -> Arra
 
 
 @compiled
-def _dot(left: Array, left_row: int, right: Array, right_row: int) -> float:
+def _dot(left: Array, left_row: int, right: Array, right_row: int | np.int64) -> float:
     """Adds in a fixed order, so that equal vectors tie. How BLAS rounds depends on where a vector lies in a block."""
     rank = left.shape[1]
     one = two = three = four = 0.0

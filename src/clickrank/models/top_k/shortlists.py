@@ -95,8 +95,8 @@ def _sort_in_buckets(scores: Array, numbers: Array, size: int) -> bool:
         return False
     spread_scores, spread_numbers = np.empty(size), np.empty(size, numbers.dtype)
     for place in range(size):
-        at = starts[buckets[place]]
-        spread_scores[at], spread_numbers[at] = scores[place], numbers[place]
+        free = starts[buckets[place]]
+        spread_scores[free], spread_numbers[free] = scores[place], numbers[place]
         starts[buckets[place]] += 1
     for place in range(size):
         score, number, at = spread_scores[place], spread_numbers[place], place
