@@ -66,10 +66,13 @@ def load_checks(config: Config, runtime: Runtime) -> UserSuite:
     return UserSuite(suite, suite_columns(suite))
 
 
-def check_log(config: Config, data: TrainingData, suite: UserSuite, champion: Run | None, runtime: Runtime) -> Checked:
+def check_log(
+    config: Config, data: TrainingData, suite: UserSuite, champion: Run | None, runtime: Runtime, drift: bool = True
+) -> Checked:
+    """The checks of `drift` from the champion read a week of rows again, and never stop a run."""
     profile, timezone = data.profile, config.log.timezone
     with stage("check", "Checking each day"):
-        results, failures = validate(_checks(config, data, champion), config.checks.accept)
+        results, failures = validate(_checks(config, data, champion, drift), config.checks.accept)
         if not any(failure.code == "bad_rows" for failure in failures):
             failures = _empty_windows(config.split, data) + failures
         if suite.expectations and profile.good[Part.TRAIN]:
@@ -84,7 +87,7 @@ def check_log(config: Config, data: TrainingData, suite: UserSuite, champion: Ru
     return Checked(results, failures)
 
 
-def _checks(config: Config, data: TrainingData, champion: Run | None) -> list[Check]:
+def _checks(config: Config, data: TrainingData, champion: Run | None, drift: bool) -> list[Check]:
     profile = data.profile
     checks = [
         whole_log.bad_rows_check(profile, config.checks.max_bad_rows),
@@ -104,7 +107,7 @@ def _checks(config: Config, data: TrainingData, champion: Run | None) -> list[Ch
     has_label_delay = bool(durations.length(config.log.label_delay))
     checks += [*volume_checks(days, copy_shares_on), *daily.null_checks(days), daily.range_check(days)]
     checks.append(daily.click_rate_check(days, champion is not None, has_label_delay))
-    return checks + (drift_checks(data, timeline, champion.model, int(days.numbers[-1])) if champion else [])
+    return checks + (drift_checks(data, timeline, champion.model, int(days.numbers[-1])) if champion and drift else [])
 
 
 def _empty_windows(split: Split, data: TrainingData) -> list[Failure]:
