@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.optimize import approx_fprime
-from scipy.special import logsumexp
+from scipy.special import expit, logsumexp
 
 from clickrank.engines.block_cache import Encoded
 from clickrank.engines.spark.rdd import SparkEngine
@@ -82,6 +82,23 @@ def test_spark_gives_the_drivers_sums_to_the_bit(spark, parts):
     assert points[0].loss == points[1].loss
     np.testing.assert_array_equal(points[0].gradient, points[1].gradient)
     np.testing.assert_array_equal(points[0].curvature.block, points[1].curvature.block)
+
+
+@pytest.mark.parametrize("is_weighted", [False, True])
+@pytest.mark.parametrize("scale", [0.0, 3.0, 1000.0])
+def test_the_logistic_terms_are_scipys(is_weighted, scale):
+    random = np.random.default_rng(0)
+    logits, shares = random.normal(0, scale, (1, 2000)), random.random((1, 2000))
+    weights = random.random(2000) if is_weighted else np.ones(2000)
+    terms = Logistic().terms(logits, shares, weights if is_weighted else None)
+    assert terms.loss == pytest.approx(np.sum(weights * (np.logaddexp(0, logits) - shares * logits)), rel=1e-13)
+    np.testing.assert_allclose(terms.residuals, weights * (expit(logits) - shares), atol=1e-15)
+    np.testing.assert_allclose(terms.curvature, weights * (expit(logits) * expit(-logits))[0], atol=1e-300)
+
+
+def test_a_tiny_loss_keeps_its_digits():
+    terms = Logistic().terms(np.full((1, 1000), 50.0), np.ones((1, 1000), np.uint8), None)
+    assert terms.loss == pytest.approx(1000 * np.exp(-50), rel=1e-12, abs=0)
 
 
 def test_extreme_logits_give_finite_losses():

@@ -6,10 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from clickrank.glm import kernels
-from clickrank.glm.blocks import Block
+from clickrank.glm.blocks import Block, joined
 from clickrank.glm.losses import Loss
 from clickrank.glm.matrices import Dense
 from clickrank.numerics.arrays import Array
+
+_ROWS_AT_ONCE = 2048
 
 
 @dataclass(frozen=True)
@@ -39,8 +41,9 @@ def hessian_sums(blocks: Iterable[Block], loss: Loss, weights: Array, indices: A
     half = np.zeros(len(indices) * (len(indices) + 1) // 2)
     weight = 0.0
     outside = np.zeros(2)
-    for whole in blocks:
-        block = whole.take(np.arange(0, len(whole), stride)) if stride > 1 else whole
+    if stride > 1:
+        blocks = joined((whole.take(np.arange(0, len(whole), stride)) for whole in blocks), _ROWS_AT_ONCE)
+    for block in blocks:
         outside += _add_block(block, block.terms(loss, weights).curvature, places, len(indices), half)
         weight += block.weight
     return HessianSums(half, weight, outside)

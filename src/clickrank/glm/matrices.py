@@ -11,7 +11,7 @@ from typing import Self, TypeAlias
 import numpy as np
 
 from clickrank.glm import kernels
-from clickrank.numerics.arrays import Array, owners, take_rows
+from clickrank.numerics.arrays import Array, offsets_of, owners, take_rows
 
 Entries: TypeAlias = tuple[Array, Array, Array]
 """The row, index and value of each cell that is stored."""
@@ -37,6 +37,19 @@ class OneHot:
     def take(self, rows: Array | slice) -> Self:
         return replace(self, codes=np.ascontiguousarray(self.codes[:, rows]))
 
+    def pattern(self) -> Self:
+        return self
+
+    def renumbered(self, places: Array) -> "OneHot":
+        kept = places[self.starts] >= 0
+        codes, starts = self.codes[kept], self.starts[kept]
+        for column, start in zip(codes, starts, strict=True):
+            column[:] = np.maximum(places[start:].take(column) - places[start], 0)
+        return OneHot(codes, places[starts].astype(starts.dtype))
+
+    def joined(self, others: Sequence[Self]) -> Self:
+        return replace(self, codes=np.hstack([matrix.codes for matrix in (self, *others)]))
+
     def entries(self) -> Entries:
         columns, rows = self.codes.shape
         indices = self.codes + self.starts[:, None]
@@ -59,6 +72,16 @@ class Dense:
 
     def take(self, rows: Array | slice) -> Self:
         return replace(self, values=np.ascontiguousarray(self.values[:, rows]))
+
+    def pattern(self) -> Self:
+        return replace(self, values=(self.values != 0).astype(float))
+
+    def renumbered(self, places: Array) -> "Dense":
+        kept = places[self.indices] >= 0
+        return Dense(self.values[kept], places[self.indices[kept]])
+
+    def joined(self, others: Sequence[Self]) -> Self:
+        return replace(self, values=np.hstack([matrix.values for matrix in (self, *others)]))
 
     def entries(self) -> Entries:
         columns, rows = np.nonzero(self.values)
@@ -88,9 +111,29 @@ class Sparse:
         offsets, taken = take_rows(self.offsets, rows)
         return Sparse(offsets, self.indices[taken], self.values[taken] if len(self.values) else self.values)
 
+    def pattern(self) -> Self:
+        return replace(self, values=np.zeros(0))
+
+    def renumbered(self, places: Array) -> "Sparse":
+        indices = places[self.indices]
+        kept = indices >= 0
+        values = self.values[kept] if len(self.values) else self.values
+        return Sparse(offsets_of(kept)[self.offsets], indices[kept].astype(np.uint32), values)
+
+    def joined(self, others: Sequence[Self]) -> "Sparse":
+        parts = [self, *others]
+        is_valued = any(len(part.values) for part in parts)
+        return Sparse(
+            offsets_of(np.concatenate([np.diff(part.offsets) for part in parts])),
+            np.concatenate([part.indices for part in parts]),
+            np.concatenate([part._every_value() for part in parts]) if is_valued else self.values,
+        )
+
     def entries(self) -> Entries:
-        values = self.values if len(self.values) else np.ones(len(self.indices))
-        return owners(self.offsets), self.indices.astype(np.int64), values
+        return owners(self.offsets), self.indices.astype(np.int64), self._every_value()
+
+    def _every_value(self) -> Array:
+        return self.values if len(self.values) else np.ones(len(self.indices))
 
 
 Matrix: TypeAlias = OneHot | Dense | Sparse

@@ -17,6 +17,7 @@ _MEMORY_BYTES = 2**29
 _MOST_PAIRS = 12
 _SUFFICIENT_DECREASE = 1e-4
 _STALE_DECREASE = 0.25
+_STALE_PAIRS = 0.15  # a change in the loss under one penalty
 _STALE_STEPS = 30
 _STALE_NEWTON_STEPS = 3
 _STALE_OVERSHOOTS = 2  # L-BFGS learns enough from the first.
@@ -62,6 +63,7 @@ class Lbfgs:
         self._penalty = Penalty(np.zeros(start.shape[1]))
         self._preconditioners: dict[int, tuple[bytes, Preconditioner]] = {}
         self._move_to(loss.at(start, curvature=True))
+        self._loss_at_penalty = self.point.loss
 
     @blas_threads(several=False)
     def minimize(self, penalty: Penalty, tolerance: float, watch: Watcher) -> Solution:
@@ -87,11 +89,14 @@ class Lbfgs:
         return Solution(self.point.weights, objective, "separation" if separating else stop, gap, separating)
 
     def _adopt(self, penalty: Penalty) -> None:
-        """The penalty's part in each pair is known exactly, so what was learned of the loss is kept."""
+        """The penalty's part in each pair is known exactly, so what was learned of the loss is kept while it holds."""
         added = penalty.l2 - self._penalty.l2
         self._penalty = penalty
         if added.any():
             self._preconditioners.clear()
+            if abs(self.point.loss - self._loss_at_penalty) > _STALE_PAIRS * self._loss_at_penalty:
+                self._pairs.clear()
+            self._loss_at_penalty = self.point.loss
             for _ in range(len(self._pairs)):
                 pair = self._pairs.popleft()
                 self._pairs.append(Pair.of(pair.step, pair.change + added * pair.step))
@@ -118,7 +123,7 @@ class Lbfgs:
                 # L1 slopes where the loss is flat, as between columns that sum alike. A ridge keeps that step short.
                 ridge = self._penalty.l2 + self._penalty.l1
                 self._preconditioners[key] = block, Preconditioner(self.curvature, ridge, movable)
-            solved[output] = self._preconditioners[key][1].solve(row)
+            solved[output] = self._preconditioners[key][1].solve(row, self._loss.sampled_hessian())
         return solved
 
     def _direction(self, gradient: Array) -> Array:

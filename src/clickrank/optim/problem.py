@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal, Protocol, TypeAlias
+from typing import Any, Literal, Protocol, TypeAlias
 
 import numpy as np
 
@@ -11,6 +11,30 @@ from clickrank.numerics.arrays import Array
 Stop: TypeAlias = Literal["converged", "max_passes", "steps", "separation", "stalled", "diverged"]
 Watcher: TypeAlias = Callable[[Array, float, float], None]
 """A function that is told the weights, the objective and the estimated relative gap after each step."""
+
+
+@dataclass(frozen=True)
+class Nesting:
+    """Groups of indices, each with a parent index: a row that has a member of a group has no other, and has its parent.
+
+    The values of a cross that share a value of one of its columns are such a group.
+    """
+
+    members: Any
+    """A sparse matrix of ones, of shape (groups, indices)."""
+    parents: Array
+    siblings: Array
+    """For groups by a cross's largest parent, the number of crosses whose largest parent that is. 0 for the others."""
+
+
+@dataclass(frozen=True)
+class SampledHessian:
+    """The loss's Hessian over some indices, which include the dense block's, as a sample of the rows shows it."""
+
+    indices: Array
+    times: Callable[[Array], Array]
+    unexplained: Array
+    """The part of the diagonal that `times` leaves out, because the sample has too few rows with that index."""
 
 
 @dataclass(frozen=True)
@@ -28,6 +52,7 @@ class Curvature:
     """For each of the block's indices, the curvature that the rows left out of its sample could hide."""
     complete: tuple[slice, ...] = ()
     """Ranges in which every row has exactly one index. Raising a range, and lowering the bias alike, moves no logit."""
+    nesting: Nesting | None = None
 
 
 @dataclass(frozen=True)
@@ -42,6 +67,9 @@ class MeanLoss(Protocol):
     passes: int
 
     def at(self, weights: Array, curvature: bool = False) -> Point: ...
+
+    def sampled_hessian(self) -> SampledHessian | None:
+        """Returns it near the latest point, or None if no sample is kept."""
 
 
 @dataclass(frozen=True)

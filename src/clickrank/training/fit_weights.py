@@ -28,6 +28,7 @@ from clickrank.storage.location import Location
 from clickrank.training import resources
 from clickrank.training.encoding import Weighting, encoded
 from clickrank.training.fitter import Fit, Fitter, Layout, Regularization, Start
+from clickrank.training.nesting import nesting_of
 from clickrank.training.penalty_search import CONSTANT_L2, Selection
 from clickrank.training.standard_errors import standard_errors
 from clickrank.training.training_data import TrainingData
@@ -98,7 +99,7 @@ def fit_parts(
                     errors.append(standard_errors(fitter, fit, profile.weight[list(parts)].sum()))
                 fits.append(replace(fit, passes=fit.passes + fitter.uncounted_passes()))
                 paths.append(path)
-                sweeps += fitter.objective.passes
+                sweeps += fitter.passes
     weights = np.vstack([*map(_weights_of, fits)])
     scorer = Scorer(encoder, weights, settings.kind, outputs, tuple(rates.tolist()), (0.5,) * len(outputs))
     std_errors = np.vstack([values for values, _ in errors]) if errors else None
@@ -137,7 +138,8 @@ def layout_of(encoder: Encoder, coefficients: pa.Table) -> Layout:
         if isinstance(feature, KeyedFeature) and feature.is_one_hot
     ]
     complete = tuple(span for span in one_hots if counts[span].sum() == encoder.rows)
-    return Layout(counts, encoder.per_index(np.arange(len(encoder.features)) + 1).astype(np.int32) - 1, complete)
+    features = encoder.per_index(np.arange(len(encoder.features)) + 1).astype(np.int32) - 1
+    return Layout(counts, features, complete, nesting_of(encoder, coefficients))
 
 
 def _fit_encoder(
@@ -195,4 +197,4 @@ def _solve(
     assert validation
     selection, l2 = Selection(fitter, int(fitter.layout.counts[0]), validation), fitter.settings.l2
     fit = selection.among(l2) if isinstance(l2, list) else selection.auto(constant, start.l2)
-    return fitter.polish(fit) if is_final else fit, selection.path
+    return fitter.polish(fit, None if is_final else fitter.rough_tolerance), selection.path

@@ -7,15 +7,16 @@ import numpy as np
 
 from clickrank.config.schema import Model as Settings
 from clickrank.engines.block_cache import Encoded
-from clickrank.glm.losses import Loss
+from clickrank.glm.losses import Logistic, Loss
 from clickrank.messages.progress import report
 from clickrank.numerics.arrays import Array
 from clickrank.optim.descent import GradientDescent
 from clickrank.optim.lbfgs import Lbfgs
-from clickrank.optim.problem import Penalty, Point, Solution, Solver
+from clickrank.optim.problem import Nesting, Penalty, Point, Solution, Solver
 from clickrank.training.objective import Objective
 
 _SEPARATION_TOLERANCE = 1e-9  # Separation shows only close to the optimum.
+_ROWS_PER_WEIGHT = 4  # A step's work on one weight takes as long as a pass over about this many rows.
 _TRACE_POINTS = 200
 
 
@@ -27,6 +28,7 @@ class Layout:
     features: Array
     complete: tuple[slice, ...] = ()
     """The indices of each feature of which every row has exactly one."""
+    nesting: Nesting | None = None
 
 
 @dataclass(frozen=True)
@@ -64,9 +66,10 @@ class Fit:
         return replace(self, passes=earlier.passes + self.passes, trace=trace)
 
 
-def default_tolerance(rows: int) -> float:
-    """It is tight where passes cost next to nothing. On large data a gap of 1e-4 is far below the noise."""
-    return float(10 ** np.interp(np.log10(max(rows, 1)), [4.3, 5.3, 6.0], [-12, -10, -4]))
+def default_tolerance(rows: int, weights: int = 0) -> float:
+    """It is tight where passes cost next to nothing. With many rows or weights, a gap of 1e-4 is far below noise."""
+    size = max(rows, _ROWS_PER_WEIGHT * weights, 1)
+    return float(10 ** np.interp(np.log10(size), [4.3, 5.3, 6.0], [-12, -10, -4]))
 
 
 class Fitter:
@@ -85,8 +88,9 @@ class Fitter:
         self.loss = loss
         self.settings = settings
         self._save = save
-        self.objective = Objective(data, loss, layout.counts, layout.complete)
-        self.tolerance = settings.tolerance or default_tolerance(int(layout.counts[0]))
+        may_sample = isinstance(loss, Logistic) and settings.solver == "lbfgs" and bool(settings.l2) and not settings.l1
+        self.objective = Objective(data, loss, layout.counts, layout.complete, layout.nesting, may_sample)
+        self.tolerance = settings.tolerance or default_tolerance(int(layout.counts[0]), len(layout.counts))
         self._steps = start.steps
         self._counted = 0
         self.solver: Solver
@@ -105,7 +109,7 @@ class Fitter:
         def watch(weights: Array, objective: float, gap: float) -> None:
             nonlocal first_gap
             first_gap = first_gap or max(gap, 2 * tolerance)
-            passes = self.objective.passes - self._counted
+            passes = self.passes - self._counted
             trace.append((passes, objective))
             steps = self._steps + len(trace)
             if self.settings.solver == "gd":
@@ -127,15 +131,20 @@ class Fitter:
         """It is enough for a fit that only serves to make choices."""
         return 3 * max(self.tolerance, 1e-6)
 
+    @property
+    def passes(self) -> int:
+        """A pass over a sample counts as its share of one."""
+        return round(self.objective.work)
+
     def uncounted_passes(self) -> int:
         """Returns the number of passes since the last call."""
-        passes = self.objective.passes - self._counted
-        self._counted = self.objective.passes
+        passes = self.passes - self._counted
+        self._counted = self.passes
         return passes
 
-    def polish(self, fit: Fit) -> Fit:
-        """Continues a rough fit to the full tolerance."""
-        if fit.solution.gap <= self.tolerance or fit.solution.stop != "converged":
+    def polish(self, fit: Fit, tolerance: float | None = None) -> Fit:
+        """Continues a rough fit, by default to the full tolerance."""
+        if fit.solution.gap <= (tolerance or self.tolerance) or fit.solution.stop != "converged":
             return fit
         self.solver.point = fit.point
-        return self.fit(fit.regularization).after(fit)
+        return self.fit(fit.regularization, tolerance).after(fit)

@@ -1,7 +1,7 @@
 """The distributed objective: each partition sums its loss and gradient, and these sums are added up in order."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -15,7 +15,8 @@ from clickrank.glm.blocks import Block
 from clickrank.glm.hessian import HessianSums, hessian_sums
 from clickrank.glm.losses import Loss
 from clickrank.numerics.arrays import Array
-from clickrank.optim.problem import Curvature, Point
+from clickrank.optim.problem import Curvature, Nesting, Point, SampledHessian
+from clickrank.training import hessian_sample
 
 _DIRECT_BYTES = 2**27
 _SHARD_BYTES = 2**23
@@ -26,6 +27,11 @@ _HESSIAN_PRODUCTS_PER_PARTITION = 2e8
 _BLOCK_SCALE = 4.5
 _SMALLEST_BLOCK, _LARGEST_BLOCK = 600, 4000
 _WHOLE_BLOCK = 1000  # A model this small gets exact Newton steps.
+_SAMPLED_ROWS = 500_000  # With fewer rows, a sample is too small to show more than the block does.
+_SAMPLED_CROWDING = 1.5  # With fewer rare values in a row, the diagonal is good enough.
+_SAMPLED_BLOCK_SHARE = 0.55
+_SAMPLED_INDICES = 2**18
+_STALE_SAMPLE = 0.02  # The sample's Hessian is taken again when the loss has changed by this share.
 
 
 @dataclass(frozen=True)
@@ -39,6 +45,7 @@ class _Part:
     """A partition that touched few of the indices lists them, and sends only their sums."""
     hessian: HessianSums | None = None
     """Only the total over the first range has it."""
+    drawn: Sequence[Block] = ()
 
 
 @dataclass(frozen=True)
@@ -48,25 +55,62 @@ class _Sample:
     indices: Array
     stride: int
     partitions: frozenset[int]
+    draw: Callable[..., Iterator[Block]] | None = None
+    """Draws a partition's rows for the driver's sample, in the one pass that does so."""
 
 
 class Objective:
-    def __init__(self, data: Encoded, loss: Loss, counts: Array, complete: tuple[slice, ...] = ()) -> None:
+    def __init__(
+        self,
+        data: Encoded,
+        loss: Loss,
+        counts: Array,
+        complete: tuple[slice, ...] = (),
+        nesting: Nesting | None = None,
+        may_sample: bool = False,
+    ) -> None:
         """`counts` says how many rows have each index. The bias, which all have, comes first."""
         self._data = data
         self._loss = loss
         self._counts = counts
         self._complete = complete
+        self._nesting = nesting
         self.passes = 0
+        """The number of passes over all rows."""
+        self._sampled_passes = 0.0
+        self._kept: hessian_sample.HessianSample | None = None
+        self._latest: Point | None = None
+        self._sampled: tuple[float, SampledHessian] | None = None
         per_row = counts.sum() / counts[0]
         # The block's cost grows with the cube of its size, and a pass's with the number of entries.
         size = int(np.clip(_BLOCK_SCALE * np.cbrt(per_row * data.rows), _SMALLEST_BLOCK, _LARGEST_BLOCK))
         self._indices = _most_frequent(counts, size if np.count_nonzero(counts) > _WHOLE_BLOCK else _WHOLE_BLOCK)
+        self._kept_indices = None
+        rare_per_row = per_row - counts[self._indices].sum() / counts[0]
+        if may_sample and data.rows >= _SAMPLED_ROWS and rare_per_row >= _SAMPLED_CROWDING:
+            self._indices = _most_frequent(counts, int(_SAMPLED_BLOCK_SHARE * size))
+            self._kept_indices = _worth_sampling(counts, self._indices)
         self._sample_rows = max(_HESSIAN_ROWS_PER_INDEX * len(self._indices), _HESSIAN_PRODUCTS / per_row**2)
         self._sample_products = self._sample_rows * per_row**2
 
     def at(self, weights: Array, curvature: bool = False) -> Point:
-        return self._sweep(weights, self._sample() if curvature else None)
+        point = self._sweep(weights, self._sample() if curvature else None)
+        if self._kept and point.curvature:
+            self._sampled = point.loss, self._kept.at(weights, point.curvature.diagonal)
+        self._latest = point
+        return point
+
+    def sampled_hessian(self) -> SampledHessian | None:
+        if not (self._kept and self._sampled and self._latest):
+            return None
+        if abs(self._latest.loss - self._sampled[0]) > _STALE_SAMPLE * self._sampled[0]:
+            self._sampled = self._latest.loss, self._kept.at(self._latest.weights, None)
+        return self._sampled[1]
+
+    @property
+    def work(self) -> float:
+        """The passes over all rows, and those over samples by their share of the rows."""
+        return self.passes + self._sampled_passes + (self._kept.rows_read / self._data.rows if self._kept else 0)
 
     def exact_hessian(self, weights: Array, indices: Array) -> Array:
         """Returns the lower triangle of the Hessian over every row, for a few indices."""
@@ -84,7 +128,13 @@ class Objective:
         chosen = frozenset(np.linspace(0, count - 1, wanted).astype(int).tolist())
         # An odd stride does not fall in step with indices or labels that alternate.
         stride = int(self._data.rows * len(chosen) / count / self._sample_rows) | 1
-        return _Sample(self._indices, stride, chosen)
+        if (share := len(chosen) / count / stride) < 1:  # A block from every row is part of its pass.
+            self._sampled_passes += share
+        sample = _Sample(self._indices, stride, chosen)
+        if self._kept or self._kept_indices is None:
+            return sample
+        draw = partial(hessian_sample.draw, rows=self._data.rows, indices=self._kept_indices, width=len(self._counts))
+        return replace(sample, draw=draw)
 
     def _sweep(self, weights: Array, sample: _Sample | None) -> Point:
         self.passes += 1
@@ -98,6 +148,8 @@ class Objective:
         if sample is None:
             return Point(weights, loss, means)
         assert first.hessian is not None
+        if first.drawn and self._kept_indices is not None:
+            self._kept = hessian_sample.HessianSample(first.drawn, self._kept_indices, self._loss)
         return Point(weights, loss, means[:-1], self._curvature(means[-1], first.hessian, sample.indices, first.weight))
 
     def _curvature(self, diagonal: Array, hessian: HessianSums, indices: Array, total_weight: float) -> Curvature:
@@ -105,7 +157,7 @@ class Objective:
         squares, squared_totals = hessian.outside
         crowding = squared_totals / squares if squares else 0.0
         noise = left_out * diagonal[indices] / np.maximum(self._counts[indices], 1)
-        return Curvature(diagonal, hessian.mean(len(indices)), indices, crowding, noise, self._complete)
+        return Curvature(diagonal, hessian.mean(len(indices)), indices, crowding, noise, self._complete, self._nesting)
 
 
 def mean_loss(data: Encoded, loss: Loss, weights: Array) -> float:
@@ -121,6 +173,14 @@ def _most_frequent(counts: Array, size: int) -> Array:
     if len(used) >= size:
         used = np.sort(used[np.argpartition(-counts[used], size - 1)[: size - 1]])
     return np.concatenate([[0], used])
+
+
+def _worth_sampling(counts: Array, in_block: Array) -> Array:
+    """Returns the block's indices and those that a sample is likely to have."""
+    is_kept = np.zeros(len(counts), bool)
+    is_kept[in_block] = is_kept[_most_frequent(counts * (counts * hessian_sample.SHARE >= 1), _SAMPLED_INDICES)] = True
+    is_kept[:-1] |= is_kept[1:] & (counts[:-1] == 0)  # A one-hot column's code 0 comes before its commonest value.
+    return np.flatnonzero(is_kept)
 
 
 def shard_bounds(size: int, width: int, partitions: int) -> Array:
@@ -146,6 +206,8 @@ def _sum_partition(
         yield shard, _Part(found.loss, found.weight, sums if touched is None else sums[:, touched], touched)
     if sample and items.number in sample.partitions:
         yield 0, hessian_sums(blocks(items), loss, weights, sample.indices, sample.stride)
+    if sample and sample.draw:
+        yield from ((0, block) for block in sample.draw(blocks(items), seed=items.number))
 
 
 def _add_shard(bounds: Array, shard: int, received: list[Any]) -> _Part:
@@ -154,6 +216,7 @@ def _add_shard(bounds: Array, shard: int, received: list[Any]) -> _Part:
     total = np.zeros((len(parts[0].sums), bounds[shard + 1] - bounds[shard]))
     for part in parts:
         total[:, slice(None) if part.touched is None else part.touched] += part.sums
-    hessians = [part for part in received if not isinstance(part, _Part)]
+    hessians = [part for part in received if isinstance(part, HessianSums)]
     hessian = sum(hessians[1:], hessians[0]) if hessians else None
-    return _Part(sum(part.loss for part in parts), sum(part.weight for part in parts), total, hessian=hessian)
+    drawn = [part for part in received if isinstance(part, Block)]
+    return _Part(sum(part.loss for part in parts), sum(part.weight for part in parts), total, None, hessian, drawn)
