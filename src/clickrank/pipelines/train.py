@@ -100,12 +100,13 @@ def train_candidate(
     findings: Findings,
     force: bool = False,
     add_history: Callable[[TrainingData, Runtime], tuple[TrainingData, Location | None]] = add_history_columns,
+    checks_drift: bool = True,
 ) -> Candidate:
     """Takes every step that depends on where the log ends, from the split to the gate."""
     data = split_log(config, sources, prepared, draft.quarantine, runtime, findings)
     draft.record(**data.summary(rows_read))
 
-    checked = check_log(config, data, suite, draft.champion, runtime)
+    checked = check_log(config, data, suite, draft.champion, runtime, checks_drift)
     draft.record(checks=checked.results)
     checked.refuse_failures(findings)
 

@@ -1,6 +1,9 @@
 """The log once it is transformed, split and profiled."""
 
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
+from typing import TypeVar
 
 from clickrank.engines.protocol import Engine
 from clickrank.features.feature import Feature
@@ -10,6 +13,8 @@ from clickrank.transforms.profile import Profile
 from clickrank.transforms.rows.reader import RowReader, RowSet
 from clickrank.transforms.split.parts import INSIDE, Part
 from clickrank.transforms.split.windows import Windows
+
+Encoding = TypeVar("Encoding")
 
 
 @dataclass(frozen=True)
@@ -25,6 +30,12 @@ class TrainingData:
     def rows_of(self, *parts: Part) -> RowSet:
         reader = replace(self.reader, parts=parts)
         return RowSet(self.engine, [one for one in self.profile.fragments if reader.count(one)], reader)
+
+    def encoding(
+        self, parts: Sequence[Part], encode: Callable[[], AbstractContextManager[Encoding]]
+    ) -> AbstractContextManager[Encoding]:
+        """`encode` encodes the rows of these parts. A backtest overrides this, to keep them for the next night."""
+        return encode()
 
     def summary(self, rows_read: int) -> CheckSummary:
         """An exploded row counts as the rows that it became."""
