@@ -1,6 +1,6 @@
 """Counts how often `miscalibration` and `slice` are raised, on ordinary nights and on nights with a fault.
 
-python -m bench.findings [--nights 14] [--rows 20000]
+python -m bench.findings [--nights 8] [--rows 10000]
 """
 
 import argparse
@@ -67,8 +67,8 @@ def night(seed: int, rows_a_day: int, ordinary: str, fault: str | None = None) -
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--nights", type=int, default=14)
-    parser.add_argument("--rows", type=int, default=20_000, help="rows a day")
+    parser.add_argument("--nights", type=int, default=8)
+    parser.add_argument("--rows", type=int, default=10_000, help="rows a day")
     args = parser.parse_args()
     print(f"| of {args.nights} nights | {' | '.join(CODES)} |\n|---|---|---|")
     for number, name in enumerate([*ORDINARY, *FAULTS]):

@@ -8,7 +8,7 @@ from scipy.special import chdtri, rel_entr
 
 from clickrank.evaluation.breakdown import SLICE_VALUES, GroupSums
 from clickrank.evaluation.pointwise import Evaluation
-from clickrank.glm.losses import logit
+from clickrank.glm.losses import logit, sigmoid
 from clickrank.models.model import Model
 from clickrank.numerics.arrays import Array
 
@@ -54,7 +54,8 @@ class Slices:
             whole.clicks - clicks, whole.predicted - predicted, np.maximum(whole.weight - weight, 0), weight / trials
         )
         rate, expected = np.clip(clicks / weight, 0, 1), np.clip(predicted / weight, 1e-12, 1 - 1e-12)
-        lost = rel_entr(rate, expected) + rel_entr(1 - rate, 1 - expected)
+        # An error that the other rows share is the whole model's, and none of the slice's own.
+        lost = np.minimum(_divergence(rate, expected), _divergence(rate, sigmoid(logit(expected) + elsewhere)))
         surprise = 2 * trials * lost
         bound = chdtri(1, _BY_CHANCE / len(weight))
         is_wrong = (np.minimum(np.abs(error), np.sign(error) * (error - elsewhere)) > _ODDS_OFF) & (surprise > bound)
@@ -100,6 +101,11 @@ class Slices:
 
     def _totals(self, places: Array) -> dict[str, float]:
         return {name: float(sums[places].sum()) for name, sums in vars(self.sums).items()}
+
+
+def _divergence(rate: Array, expected: Array) -> Array:
+    """Returns the log loss per row that predicting `expected` adds to predicting the true `rate`."""
+    return rel_entr(rate, expected) + rel_entr(1 - rate, 1 - expected)
 
 
 def _log_odds_ratio(clicks: Array, predicted: Array, weight: Array, per_trial: Array) -> Array:

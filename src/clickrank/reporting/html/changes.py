@@ -40,6 +40,8 @@ class Move:
 
 def changed_settings(before: Record, after: Record) -> list[list[str]]:
     """Returns each key that differs, with both values. A key that an older version lacked counts as its default."""
+    if before.manifest["config"] == after.manifest["config"]:
+        return []
     old, new = (_defaults() | dict(flattened(redact_settings(one.manifest["config"]))) for one in (before, after))
     pairs = {key: (_without_nulls(old.get(key)), _without_nulls(new.get(key))) for key in new | old}
     return [[key, _written(a, b), _written(b, a)] for key, (a, b) in pairs.items() if a != b]

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from itertools import pairwise
 from typing import Any
 
@@ -47,6 +48,11 @@ class Entry:
     """The lines of each chart, of which the model's is the first."""
     codes: Sequence[str] = ()
     changed: Sequence[str] = ()
+
+    @cached_property
+    def hover_text(self) -> str:
+        lines = [self.status, f"data to {self.end}" if self.end else "", self.run]
+        return "<br>".join(map(plain_label, filter(None, lines)))
 
     def figure(self, name: str) -> str:
         values = self.figures.get(name, {"": None}).values()
@@ -118,7 +124,7 @@ def _chart(name: str, entries: list[Entry], current: str | None) -> Chart:
             colours = [_COLOURS[key] if symbol == "circle" else RED for symbol in symbols]
             sizes = [7 if symbol == "circle" else 11 for symbol in symbols]
             trace["marker"] = {"symbol": symbols, "color": colours, "size": sizes, "opacity": 1}
-        texts = [f"<b>{key}: {written(value)}</b><br>{_about(entry)}" for _, entry, value in own]
+        texts = [f"<b>{key}: {written(value)}</b><br>{entry.hover_text}" for _, entry, value in own]
         links = [f"runs/{entry.run}/report.html" for _, entry, _ in own]
         traces.append(trace | {"text": texts, "hovertemplate": "%{text}<extra></extra>", "customdata": links})
     marks = [
@@ -135,8 +141,3 @@ def _chart(name: str, entries: list[Entry], current: str | None) -> Chart:
     x_axis = axis(range=[-0.5, len(entries) - 0.5], showgrid=False, **dates)
     layout = {"xaxis": x_axis, "yaxis": RATE if name in _RATES else {}, "shapes": marks, "showlegend": True}
     return Chart(f"Test {name}", traces, layout | {"height": 220})
-
-
-def _about(entry: Entry) -> str:
-    lines = [entry.status, f"data to {entry.end}" if entry.end else "", entry.run]
-    return "<br>".join(map(plain_label, filter(None, lines)))

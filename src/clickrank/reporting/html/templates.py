@@ -28,5 +28,6 @@ def _environment() -> "Environment":
     return environment
 
 
+@cache
 def _text_of(package: str, name: str) -> str:
     return files(package).joinpath(name).read_text("utf-8")
