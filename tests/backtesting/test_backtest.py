@@ -9,6 +9,7 @@ from sklearn.metrics import log_loss
 import clickrank
 from clickrank.cli import main
 from clickrank.io.sources.file_source import FileSource
+from clickrank.training import encoding
 from tests.fixtures.nightly import Nightly, day, impressions
 
 SIDES = ("config", "against")
@@ -69,6 +70,16 @@ def test_each_night_is_what_train_gives_as_of_then(tmp_path, name):
     assert [night["as_of"][:19] for night in nights] == [f"{day(number)}T00:00:00" for number in (7, 8, 9)]
     for night, real in zip(nights, real_nights(project, nights), strict=True):
         assert_same_night(night, real)
+
+
+@pytest.mark.slow
+def test_the_executors_replay_the_nights_as_the_driver_does(tmp_path, spark):
+    project = project_of(tmp_path, days=5, model={"l2": 0.003})
+    on_driver, on_spark = (
+        project.run("backtest", "--days", 2, "--set", f"model.engine={engine}") for engine in ("driver", "spark")
+    )
+    assert_same_night(on_spark["nights"][1], on_driver["nights"][1])
+    assert on_spark["days"][0]["log_loss"] == pytest.approx(on_driver["days"][0]["log_loss"])
 
 
 @pytest.mark.parametrize(
@@ -153,7 +164,7 @@ def test_two_configs_are_compared_on_the_days_that_followed(tmp_path):
         np.subtract(*(np.mean([one["catalogue"]["recall"][side] for one in summary["days"]]) for side in SIDES)),
         abs=0.02,
     )
-    assert summary["verdict"].startswith(f"{other.config} is better.\nLog loss is")
+    assert summary["verdict"].startswith(f"{other.config} is better.\n{other.config} leads in log loss")
 
 
 @pytest.mark.parametrize("days", [1, 3])
@@ -164,6 +175,13 @@ def test_a_config_ties_with_itself_and_the_log_is_read_once(tmp_path, monkeypatc
     assert len(opened) == 1
     assert (summary["comparison"]["better"], summary["comparison"]["log_loss"]["difference"]) == (None, 0)
     assert summary["verdict"].startswith("Neither config is better")
+
+
+def test_a_night_reuses_the_rows_that_the_night_before_encoded(tmp_path, monkeypatch):
+    project, encode, encoded = project_of(tmp_path), encoding.encode_fragment, []
+    monkeypatch.setattr(encoding, "encode_fragment", lambda *given: encoded.append(given[-1].number) or encode(*given))
+    project.run("backtest", "--days", 4, "--set", "model.l2=0.001")
+    assert encoded.count(0) == 5
 
 
 def test_a_config_that_never_publishes_loses(tmp_path):

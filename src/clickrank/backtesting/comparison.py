@@ -94,7 +94,7 @@ def verdict_of(compared: Record, names: dict[str, str]) -> str:
     """It has a line for the whole, and one for each measure. `names` holds what to call each side."""
     lines, days = [], compared["days"]
     if loss := compared.get("log_loss"):
-        lines.append(_sentence("Log loss", loss, loss["better"], names, days))
+        lines.append(_sentence("log loss", loss, loss["better"], names, days))
     for kind, words in _KINDS_OF_LIST.items():
         if lists := compared.get(kind):
             name = f"{list_metric_names(lists['k'])[lists['metric']]} of {words}"
@@ -108,12 +108,13 @@ def verdict_of(compared: Record, names: dict[str, str]) -> str:
 
 
 def _sentence(metric: str, figures: Record, better: str | None, names: dict[str, str], days: int) -> str:
-    both = " and ".join(f"{figures[side]:.4f} for {names[side]}" for side in SIDES)
     gap = f"{abs(figures['difference']):.2g} ± {(figures['high'] - figures['low']) / 2:.2g}"
     if not better:
-        return f"{metric} is {both}: a difference of {gap}, which is too small to tell them apart."
-    share = abs(figures["difference"]) / max(figures[SIDES[better == "config"]], 1e-12)
+        both = " and ".join(f"{figures[side]:.4f}" for side in SIDES)
+        return f"They tie in {metric}, with {both}. The difference is {gap} at 95% confidence."
+    ahead, behind = figures[better], figures[SIDES[better == "config"]]
+    share = f", which is {abs(ahead - behind) / behind:.1%}" if behind > 0 else ""
     return (
-        f"{metric} is {both}: {names[better]} leads by {share:.1%} ({gap} at 95% confidence), and on "
-        f"{figures['days_won'][better]} of {days} days."
+        f"{names[better]} leads in {metric}, with {ahead:.4f} against {behind:.4f}. The difference is {gap} at 95% "
+        f"confidence{share}. It won {figures['days_won'][better]} of {days} days."
     )

@@ -64,7 +64,7 @@ class ReplayedLog:
         self._prepared = transform_log(config, self.sources, self._raw, self.suite.columns, runtime, findings)
         self.timeline = self._timeline_of(self._prepared)
         self._history: tuple[TrainingData, Location | None] | None = None
-        self._is_prepared_once = True
+        self.is_prepared_once = True
 
     def suits(self, other: Config) -> bool:
         """Whether another config would read and prepare the same."""
@@ -91,7 +91,7 @@ class ReplayedLog:
             reason = "the commonest kinds of event change between the first night and the last"
         else:
             return
-        self._is_prepared_once = False
+        self.is_prepared_once = False
         findings.add("prepared_each_night", f"The log is prepared again for each night, as {reason}. That is slower.")
 
     def as_of(self, night: datetime) -> tuple[Sources, Prepared]:
@@ -99,7 +99,7 @@ class ReplayedLog:
         if not self._has_labels_for(night):
             raise DataError(f"The log or its clicks end before {night.isoformat()}.", "no_clicks")
         sources = replace(self.sources, as_of=night, period=period_to_read(self._config, night))
-        if not self._is_prepared_once:
+        if not self.is_prepared_once:
             prepared = self._prepared_again(sources, night)
         else:
             data, end = self._prepared.data, durations.to_micros(night)
@@ -122,7 +122,7 @@ class ReplayedLog:
     def add_history(self, data: TrainingData, runtime: Runtime) -> tuple[TrainingData, Location | None]:
         """Does what `add_history_columns` does, but looks each row's history up once for all nights."""
         plan, zone, end = data.prepared.preparation.history, self._config.log.timezone, data.windows.end
-        if not (plan.keys and end and self._is_prepared_once) or self._config.split.group:
+        if not (plan.keys and end and self.is_prepared_once) or self._config.split.group:
             return add_history_columns(data, runtime)
         self._history = self._history or add_history_columns(self._all_rows(data), runtime)
         every, sums = self._history

@@ -1,10 +1,12 @@
 """`backtest`: replay the last nights as a scheduler would have run them, and publish nothing."""
 
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from datetime import datetime
 from zoneinfo import ZoneInfo
 
 from clickrank.backtesting.comparison import SIDES, compare_days, day_figures, verdict_of
+from clickrank.backtesting.kept_encodings import KeptEncodings
 from clickrank.backtesting.night import Night
 from clickrank.backtesting.replayed_log import ReplayedLog
 from clickrank.backtesting.schedule import nights_of
@@ -45,6 +47,11 @@ class _Schedule:
     log: ReplayedLog
     nights: list[Record] = field(default_factory=list)
     current: _ReplayedRun | None = None
+    encodings: KeptEncodings = field(default_factory=KeptEncodings)
+
+    def _with_history(self, data: TrainingData, runtime: Runtime) -> tuple[TrainingData, Location | None]:
+        data, sums = self.log.add_history(data, runtime)
+        return self.encodings.attached_to(data) if self.log.is_prepared_once else data, sums
 
     def train(self, as_of: datetime, runtime: Runtime) -> None:
         as_of = as_of.astimezone(ZoneInfo(self.config.log.timezone))
@@ -60,7 +67,8 @@ class _Schedule:
                 night,
                 runtime,
                 night.findings,
-                add_history=log.add_history,
+                add_history=self._with_history,
+                checks_drift=False,
             )
         except DataError as error:
             if not night.findings.has(error.code):
@@ -100,15 +108,7 @@ def backtest(
             other_log.begin_at(nights[0], findings)
         schedules.append(_Schedule(against, other_log))
 
-    served: list[tuple[Record, ServedDay]] = []
-    for number, night in enumerate(nights, 1):
-        with stage("other", f"Night {number} of {days}: {night.isoformat()}"):
-            for schedule in schedules:
-                schedule.train(night, runtime)
-        if number < days or (against and days == 1):
-            with stage("evaluate", "Measuring the current model on the rows that follow"):
-                served += _served_after(night, nights[min(number, days - 1)], nights[-1], schedules, runtime, findings)
-
+    served = _replay(nights, schedules, runtime, findings)
     summary: BacktestSummary = {"nights": schedules[0].nights, "days": [figures for figures, _ in served]}
     if against:
         summary["against"] = {"config": names[1], "nights": schedules[1].nights}
@@ -118,6 +118,24 @@ def backtest(
         error.summary = dict(summary)
         raise error
     return {"status": "backtested", **summary}
+
+
+def _replay(
+    nights: list[datetime], schedules: list[_Schedule], runtime: Runtime, findings: Findings
+) -> list[tuple[Record, ServedDay]]:
+    """Trains each config on each night, and returns what was measured between the nights."""
+    served = []
+    with ExitStack() as cleanup:
+        for schedule in schedules:
+            cleanup.callback(schedule.encodings.release)
+        for number, (night, following) in enumerate(zip(nights, [*nights[1:], nights[-1]], strict=True), 1):
+            with stage("other", f"Night {number} of {len(nights)}: {night.isoformat()}"):
+                for schedule in schedules:
+                    schedule.train(night, runtime)
+            if following > night or len(nights) == 1 < len(schedules):
+                with stage("evaluate", "Measuring the current model on the rows that follow"):
+                    served += _served_after(night, following, nights[-1], schedules, runtime, findings)
+    return served
 
 
 def _served_after(

@@ -1,7 +1,7 @@
 """Fits an encoder and weights to some parts of the split."""
 
-from collections.abc import Sequence
-from contextlib import ExitStack
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -13,7 +13,7 @@ from clickrank.columns import durations
 from clickrank.config import Config
 from clickrank.config.schema import Features
 from clickrank.engines.block_cache import Encoded
-from clickrank.engines.protocol import Engine
+from clickrank.engines.protocol import Broadcast, Engine
 from clickrank.features.encoder import Encoder
 from clickrank.features.feature import DenseFeature, Feature, KeyedFeature
 from clickrank.features.fit_encoder import fit_encoder
@@ -66,15 +66,19 @@ def fit_parts(
     outputs = profile.classes or tuple(config.log.label)
     losses: list[Loss] = [Softmax()] if profile.classes else [Logistic(label) for label in range(len(outputs))]
     fits, paths, errors, sweeps = [], [], [], 0
+
+    @contextmanager
+    def encode() -> Iterator[tuple[Encoder, pa.Table, Layout, Broadcast[Encoder], Encoded]]:
+        encoder, coefficients = _fit_encoder(config.features, data.features, rows, rates[0])
+        layout = layout_of(encoder, coefficients)
+        _check_room(rows.engine, encoder, layout, len(outputs) // len(losses), findings)
+        weighting = Weighting(settings.negative_rate, settings.propensity_clip)
+        with rows.engine.broadcast(encoder) as shared, encoded(rows, shared, weighting) as blocks:
+            yield encoder, coefficients, layout, shared, blocks
+
     with ExitStack() as stack:
         with stage("encode", f"Encoding the {' and '.join(part.name.lower() for part in parts)} rows"):
-            encoder, coefficients = _fit_encoder(config.features, data.features, rows, rates[0])
-            layout = layout_of(encoder, coefficients)
-            _check_room(rows.engine, encoder, layout, len(outputs) // len(losses), findings)
-            shared = stack.enter_context(rows.engine.broadcast(encoder))
-            blocks = stack.enter_context(
-                encoded(rows, shared, Weighting(settings.negative_rate, settings.propensity_clip))
-            )
+            encoder, coefficients, layout, shared, blocks = stack.enter_context(data.encoding(parts, encode))
             held_out = data.rows_of(Part.VALIDATION)
             validation = None if penalties else stack.enter_context(encoded(held_out, shared, Weighting()))
         with stage("fit", f"Fitting {len(coefficients):,} weights to {blocks.rows:,} rows"):
