@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from clickrank.models.top_k.item_index import ItemParts, as_rows, index_items, norms
-from clickrank.models.top_k.kernel import LANES, Queries, Span, search
+from clickrank.models.top_k.kernel import LANES, Queries, Span, offer_own_items, scan_groups
 from clickrank.models.top_k.shortlists import Shortlists, finish
 from clickrank.numerics.arrays import Array, uniform
 
@@ -46,7 +46,7 @@ class IndexSearch:
         own = users.own[:, self._rows].tocsc().tocsr()  # Transposing twice sorts each row in linear time.
         queries = Queries(as_rows(users.weights), as_rows(own), vectors, norms(vectors), np.zeros(count))
         scores, numbers = np.full((count, k), -np.inf), np.full((count, k), -1, np.int32)
-        guesses = self._guessed_cutoffs(users, k)
+        guesses, has_amounts = self._guessed_cutoffs(users, k), bool(np.isfinite(own.data).any())
         size = _USERS_PER_PRODUCT if vectors.shape[1] else LANES * max(1, _PICKS_PER_BLOCK // (LANES * k))
         lists, lines = self._shortlists(min(size, count), k), np.zeros(users.weights.shape[1], np.uint32)
         # A list that is full above a guessed cutoff is exact. Any other is searched again without one.
@@ -55,17 +55,23 @@ class IndexSearch:
             for start in range(0, len(pending), size):
                 some = pending[start : start + size]
                 lists.sizes[:], lists.cutoffs[: len(some)], lists.cutoff_numbers[:] = 0, guesses[some], 2**31 - 1
-                self._search(queries, some, lists, lines)
+                self._search(queries, some, lists, lines, has_amounts)
                 finish(lists, some, scores, numbers)
             pending = np.flatnonzero((numbers[:, -1] < 0) & (guesses > -np.inf))
             guesses[pending] = -np.inf
         return scores, numbers
 
-    def _search(self, queries: Queries, users: Array, lists: Shortlists, lines: Array) -> None:
+    def _search(self, queries: Queries, users: Array, lists: Shortlists, lines: Array, has_amounts: bool) -> None:
         index, slots = self._index, np.arange(len(users))
         groups, rank = len(index.is_varied), self._vectors.shape[1]
+
+        def search(span: Span) -> None:
+            if has_amounts:
+                offer_own_items(index, queries, span, lists, lines)
+            scan_groups(index, queries, span, lists, lines)
+
         if not rank:
-            search(index, queries, Span(0, groups, users, slots, _NO_PRODUCTS), lists, lines)
+            search(Span(0, groups, users, slots, _NO_PRODUCTS))
             return
         offsets, _, amounts = queries.own
         most_own = np.array([amounts[offsets[user] : offsets[user + 1]].max(initial=0) for user in users])
@@ -75,7 +81,7 @@ class IndexSearch:
             stop, active = min(start + step, groups), users[slots]
             padded = np.zeros((-(-len(active) // LANES) * LANES, rank), np.float32)
             padded[: len(active)] = queries.vectors[active]
-            search(index, queries, Span(start, stop, active, slots, self._vectors[start:stop] @ padded.T), lists, lines)
+            search(Span(start, stop, active, slots, self._vectors[start:stop] @ padded.T))
             if stop < groups:
                 product = queries.norms[active] * self._largest_later_norm[stop] * (1 + 1e-12)
                 reach = index.scores[stop] + (queries.cross_bounds[active] + product) + most_own[slots]

@@ -82,68 +82,15 @@ class Span(NamedTuple):
 
 
 @compiled
-def search(index: ItemIndex, queries: Queries, span: Span, lists: Shortlists, lines: Array) -> None:
-    """Offers the span's items to the shortlists. `lines` has a zero for each crossed value, to work in."""
-    weights = queries.weights
-    for first in range(0, len(span.users), LANES):
-        users = span.users[first : first + LANES]
-        table, bounds = _weight_table(index, weights, users, lines)
-        # Times an item's norm, this is over twice what rounding to float32 can do to a product.
-        errors = np.zeros(LANES)
-        for lane, user in enumerate(users):
-            errors[lane] = queries.norms[user] * (index.vectors.shape[1] + 4) * _FLOAT32_STEP
-            queries.cross_bounds[user] = bounds[lane]
-        _offer_own_items(index, queries, span, first, table, lines, errors, lists)
-        _scan_groups(index, queries, span, first, table, lines, errors, bounds, lists)
-        for user in users:
-            for entry in range(weights.offsets[user], weights.offsets[user + 1]):
-                lines[weights.columns[entry]] = 0
-
-
-@compiled
-def _weight_table(index: ItemIndex, weights: Rows, users: Array, lines: Array) -> tuple[Array, Array]:
-    """Returns a table of some users' weights, and an upper bound on each user's cross part.
-
-    The table has a line with a number for each user, for each value that any of them has a weight for, and `lines` is
-    set to say which. Line 0 stands for all other values.
-    """
-    used, lanes = 0, len(users)
-    for user in users:
-        for entry in range(weights.offsets[user], weights.offsets[user + 1]):
-            if not lines[weights.columns[entry]]:
-                used += 1
-                lines[weights.columns[entry]] = used
-    table, bounds = np.zeros(used * lanes + LANES), np.zeros(LANES)
-    for lane, user in enumerate(users):
-        total = largest = 0.0
-        for entry in range(weights.offsets[user], weights.offsets[user + 1]):
-            value, weight = weights.columns[entry], weights.values[entry]
-            table[lines[value] * lanes + lane] = weight
-            gain = max(weight * index.value_ranges[0, value], weight * index.value_ranges[1, value])
-            total, largest = total + gain, max(largest, gain)
-        bounds[lane] = min(total, largest * index.most_entries) * (1 + 1e-12)
-    return table, bounds
-
-
-@compiled
-def _offer_own_items(
-    index: ItemIndex,
-    queries: Queries,
-    span: Span,
-    first: int,
-    table: Array,
-    lines: Array,
-    errors: Array,
-    lists: Shortlists,
-) -> None:
-    """Scores the items for which a user has an amount of their own. The scan of the groups passes over those."""
-    offsets, values, _ = index.least
-    own, users, products = queries.own, span.users[first : first + LANES], span.products
-    start, stop, lanes = index.group_offsets[span.start], index.group_offsets[span.stop], len(users)
-    for lane, user in enumerate(users):
-        slot, end = span.slots[first + lane], own.offsets[user + 1]
-        for at in range(_first_from(own.columns, own.offsets[user], end, start), end):
-            item, amount = np.int64(own.columns[at]), own.values[at]
+def offer_own_items(index: ItemIndex, queries: Queries, span: Span, lists: Shortlists, lines: Array) -> None:
+    """Offers the items for which a user has an amount of their own. `scan_groups` passes over those."""
+    (offsets, values, _), (own_offsets, own_items, own_amounts) = index.least, queries.own
+    start, stop, products = index.group_offsets[span.start], index.group_offsets[span.stop], span.products
+    for place, user in enumerate(span.users):
+        slot, end, alone = span.slots[place], own_offsets[user + 1], span.users[place : place + 1]
+        table, _, errors = _lay_out(index, queries, alone, lines)
+        for at in range(_first_from(own_items, own_offsets[user], end, start), end):
+            item, amount = np.int64(own_items[at]), own_amounts[at]
             if item >= stop:
                 break
             if amount == -np.inf:
@@ -151,9 +98,9 @@ def _offer_own_items(
             group, cross = index.groups[item], 0.0
             for entry in range(offsets[group], offsets[group + 1]):
                 its_amount = index.amounts[index.amount_offsets[entry] + item - index.group_offsets[group]]
-                cross += table[lines[values[entry]] * lanes + lane] * its_amount
+                cross += table[lines[values[entry]]] * its_amount
             if products.size:
-                bound = products[item - start, first + lane] + errors[lane] * index.norms[item]
+                bound = products[item - start, place] + errors[0] * index.norms[item]
                 if index.scores[item] + (cross + bound) + amount < lists.cutoffs[slot]:
                     continue
                 cross += _dot(queries.vectors, user, index.vectors, item)
@@ -163,97 +110,136 @@ def _offer_own_items(
                 lists.sizes[slot] += 1
                 if lists.sizes[slot] == lists.scores.shape[1]:
                     cut(lists, slot)
+        _clear(lines, queries.weights, alone)
 
 
 @compiled
-def _scan_groups(
-    index: ItemIndex,
-    queries: Queries,
-    span: Span,
-    first: int,
-    table: Array,
-    lines: Array,
-    errors: Array,
-    bounds: Array,
-    lists: Shortlists,
-) -> None:
-    """Loops over a fixed number of lanes compile best, so a lane without a user is there too, and never contends."""
+def scan_groups(index: ItemIndex, queries: Queries, span: Span, lists: Shortlists, lines: Array) -> None:
+    """Offers the span's items to the shortlists. `lines` has a zero for each crossed value, to work in.
+
+    Loops over a fixed number of lanes compile best, so a lane without a user is there too, and never contends. It is
+    one function because numba compiles a callee again within each caller.
+    """
     # An array that is taken from a tuple inside a loop has its references counted there.
     group_offsets, item_scores, item_numbers, amounts = index.group_offsets, index.scores, index.numbers, index.amounts
     (offsets, values, least), (own_offsets, own_items, _) = index.least, queries.own
-    scores, numbers, sizes, cutoff_numbers = lists.scores, lists.numbers, lists.sizes, lists.cutoff_numbers
     greatest, are_varied, amount_offsets, norms = index.greatest, index.is_varied, index.amount_offsets, index.norms
+    scores, numbers, sizes, slot_cutoffs, cutoff_numbers, kinds, most_per_kind, _ = lists
     user_vectors, item_vectors = queries.vectors, index.vectors
-    slot_cutoffs, kinds, is_limited = lists.cutoffs, lists.kinds, len(lists.kinds) > 0
-    users, products, width = span.users[first : first + LANES], span.products.ravel(), span.products.shape[1]
-    lanes, crosses, each_cross = len(users), np.zeros(LANES), np.zeros(LARGEST_VARIED_GROUP)
-    cutoffs, totals = np.full(LANES, np.inf), np.zeros(LANES)
-    slots = span.slots[first : first + LANES]
-    for lane, slot in enumerate(slots):
-        cutoffs[lane] = slot_cutoffs[slot]
-    for group in range(span.start, span.stop):
-        start, stop, is_varied = group_offsets[group], group_offsets[group + 1], are_varied[group]
-        best = item_scores[start]
-        if not width and group % _GROUPS_PER_BOUND_CHECK == 0 and (best + bounds < cutoffs).all():
-            break
-        for each in range(LANES):
-            crosses[each] = 0.0
-        for entry in range(offsets[group], offsets[group + 1]):
-            line, low, high = np.uint64(lines[values[entry]] * lanes), least[entry], greatest[entry]
-            if low == high:
+    products, width = span.products.ravel(), span.products.shape[1]
+    crosses, totals, cutoffs = np.zeros(LANES), np.zeros(LANES), np.zeros(LANES)
+    each_cross = np.zeros(LARGEST_VARIED_GROUP)
+    for first in range(0, len(span.users), LANES):
+        users, slots = span.users[first : first + LANES], span.slots[first : first + LANES]
+        lanes, (table, bounds, errors) = len(users), _lay_out(index, queries, users, lines)
+        for lane in range(LANES):
+            cutoffs[lane] = slot_cutoffs[slots[lane]] if lane < lanes else np.inf
+        for group in range(span.start, span.stop):
+            start, stop, is_varied = group_offsets[group], group_offsets[group + 1], are_varied[group]
+            best = item_scores[start]
+            if not width and group % _GROUPS_PER_BOUND_CHECK == 0 and _is_out_of_reach(best, bounds, cutoffs):
+                break
+            for each in range(LANES):
+                crosses[each] = 0.0
+            for entry in range(offsets[group], offsets[group + 1]):
+                line, low, high = np.uint64(lines[values[entry]] * lanes), least[entry], greatest[entry]
+                if low == high:
+                    for each in range(LANES):
+                        crosses[each] += table[line + np.uint64(each)] * low
+                else:
+                    for each in range(LANES):
+                        weight = table[line + np.uint64(each)]
+                        crosses[each] += weight * (high if weight > 0 else low)
+            contenders = np.uint64(0)
+            if width:
+                line, norm = np.uint64((group - span.start) * width + first), norms[start]
                 for each in range(LANES):
-                    crosses[each] += table[line + np.uint64(each)] * low
+                    totals[each] = best + (crosses[each] + (products[line + np.uint64(each)] + errors[each] * norm))
+                for each in range(LANES):
+                    contenders |= np.uint64(totals[each] >= cutoffs[each]) << np.uint64(each)
             else:
                 for each in range(LANES):
-                    weight = table[line + np.uint64(each)]
-                    crosses[each] += weight * (high if weight > 0 else low)
-        contenders = np.uint64(0)
-        if width:
-            line, norm = np.uint64((group - span.start) * width + first), norms[start]
-            for each in range(LANES):
-                totals[each] = best + (crosses[each] + (products[line + np.uint64(each)] + errors[each] * norm))
-            for each in range(LANES):
-                contenders |= np.uint64(totals[each] >= cutoffs[each]) << np.uint64(each)
-        else:
-            for each in range(LANES):
-                contenders |= np.uint64(best + crosses[each] >= cutoffs[each]) << np.uint64(each)
-        room = stop - start
-        if is_limited and not is_varied and kinds[item_numbers[start]]:
-            room = lists.most_per_kind  # A group's items are of one kind.
-        while contenders:
-            lane = _DE_BRUIJN_SHIFTS[(contenders & -contenders) * _DE_BRUIJN >> np.uint64(58)]  # the lowest set bit
-            contenders &= contenders - np.uint64(1)
-            user, slot, cross, taken = users[lane], slots[lane], crosses[lane], 0
-            own_start, own_stop = own_offsets[user], own_offsets[user + 1]
-            if width:
-                if not beats(totals[lane], item_numbers[start], cutoffs[lane], cutoff_numbers[slot]):
-                    continue
-                cross += _dot(user_vectors, user, item_vectors, start)
-            elif is_varied:
-                for each in range(stop - start):
-                    each_cross[each] = 0.0
-                for entry in range(offsets[group], offsets[group + 1]):
-                    weight, line = table[lines[values[entry]] * lanes + lane], np.uint64(amount_offsets[entry])
+                    contenders |= np.uint64(best + crosses[each] >= cutoffs[each]) << np.uint64(each)
+            room = stop - start
+            if len(kinds) and not is_varied and kinds[item_numbers[start]]:
+                room = most_per_kind  # A group's items are of one kind.
+            while contenders:
+                lane = _DE_BRUIJN_SHIFTS[(contenders & -contenders) * _DE_BRUIJN >> np.uint64(58)]  # the lowest set bit
+                contenders &= contenders - np.uint64(1)
+                user, slot, cross, taken = users[lane], slots[lane], crosses[lane], 0
+                own_start, own_stop = own_offsets[user], own_offsets[user + 1]
+                if width:
+                    if not beats(totals[lane], item_numbers[start], cutoffs[lane], cutoff_numbers[slot]):
+                        continue
+                    cross += _dot(user_vectors, user, item_vectors, start)
+                elif is_varied:
                     for each in range(stop - start):
-                        each_cross[each] += weight * amounts[line + np.uint64(each)]
-            for item in range(start, stop):
-                score = item_scores[item] + (each_cross[item - start] if is_varied else cross)
-                if not beats(score, item_numbers[item], cutoffs[lane], cutoff_numbers[slot]):
-                    if is_varied:
-                        continue
-                    break
-                if own_start < own_stop:
-                    at = _first_from(own_items, own_start, own_stop, item)
-                    if at < own_stop and own_items[at] == item:
-                        continue
-                scores[slot, sizes[slot]], numbers[slot, sizes[slot]] = score, item_numbers[item]
-                sizes[slot] += 1
-                if sizes[slot] == scores.shape[1]:
-                    cut(lists, slot)
-                    cutoffs[lane] = slot_cutoffs[slot]
-                taken += 1
-                if taken == room:
-                    break
+                        each_cross[each] = 0.0
+                    for entry in range(offsets[group], offsets[group + 1]):
+                        weight, line = table[lines[values[entry]] * lanes + lane], np.uint64(amount_offsets[entry])
+                        for each in range(stop - start):
+                            each_cross[each] += weight * amounts[line + np.uint64(each)]
+                for item in range(start, stop):
+                    score = item_scores[item] + (each_cross[item - start] if is_varied else cross)
+                    if not beats(score, item_numbers[item], cutoffs[lane], cutoff_numbers[slot]):
+                        if is_varied:
+                            continue
+                        break
+                    if own_start < own_stop:
+                        at = _first_from(own_items, own_start, own_stop, item)
+                        if at < own_stop and own_items[at] == item:
+                            continue
+                    scores[slot, sizes[slot]], numbers[slot, sizes[slot]] = score, item_numbers[item]
+                    sizes[slot] += 1
+                    if sizes[slot] == scores.shape[1]:
+                        cut(lists, slot)
+                        cutoffs[lane] = slot_cutoffs[slot]
+                    taken += 1
+                    if taken == room:
+                        break
+        _clear(lines, queries.weights, users)
+
+
+@compiled
+def _lay_out(index: ItemIndex, queries: Queries, users: Array, lines: Array) -> tuple[Array, Array, Array]:
+    """Returns a table of some users' weights, a bound on each user's cross part, and the error of their products.
+
+    The table has a line with a number for each user, for each value that any of them has a weight for, and `lines` is
+    set to say which. Line 0 stands for all other values. Times an item's norm, the error is over twice what rounding to
+    float32 can do to a product.
+    """
+    used, lanes, weights = 0, len(users), queries.weights
+    for user in users:
+        for entry in range(weights.offsets[user], weights.offsets[user + 1]):
+            if not lines[weights.columns[entry]]:
+                used += 1
+                lines[weights.columns[entry]] = used
+    table, bounds, errors = np.zeros(used * lanes + LANES), np.zeros(LANES), np.zeros(LANES)
+    for lane, user in enumerate(users):
+        total = largest = 0.0
+        for entry in range(weights.offsets[user], weights.offsets[user + 1]):
+            value, weight = weights.columns[entry], weights.values[entry]
+            table[lines[value] * lanes + lane] = weight
+            gain = max(weight * index.value_ranges[0, value], weight * index.value_ranges[1, value])
+            total, largest = total + gain, max(largest, gain)
+        bounds[lane] = queries.cross_bounds[user] = min(total, largest * index.most_entries) * (1 + 1e-12)
+        errors[lane] = queries.norms[user] * (index.vectors.shape[1] + 4) * _FLOAT32_STEP
+    return table, bounds, errors
+
+
+@compiled
+def _clear(lines: Array, weights: Rows, users: Array) -> None:
+    for user in users:
+        for entry in range(weights.offsets[user], weights.offsets[user + 1]):
+            lines[weights.columns[entry]] = 0
+
+
+@compiled
+def _is_out_of_reach(best: float, bounds: Array, cutoffs: Array) -> bool:
+    is_out = True
+    for lane in range(LANES):
+        is_out &= best + bounds[lane] < cutoffs[lane]
+    return is_out
 
 
 @compiled
