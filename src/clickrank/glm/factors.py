@@ -5,13 +5,13 @@ pairs that is (|Σv|² − Σ|v|²) / 2, which takes one step for each value. In
 divided by √n, so that a long list does not drown the other features.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
-from clickrank.glm.matrices import Matrix, OneHot, Sparse
+from clickrank.glm.matrices import Matrix, OneHot, Sparse, logits_of
 from clickrank.numerics.arrays import Array, offsets_of
 from clickrank.numerics.compiled import compiled
 
@@ -24,6 +24,9 @@ class Factors:
     """The feature indices that have a vector, in ascending order."""
     vectors: Array
     """It has the shape (len(indices), rank)."""
+
+    def __reduce__(self) -> tuple[type["Factors"], tuple[Array, Array, Array]]:
+        return Factors, (self.starts, self.indices, self.vectors)  # The rest is quicker to work out than to send.
 
     @property
     def rank(self) -> int:
@@ -40,6 +43,12 @@ class Factors:
         return tuple(np.flatnonzero(np.diff(self.indices.searchsorted(self.starts))).tolist())
 
     @cached_property
+    def spans(self) -> list[slice]:
+        """The positions of the vectors of each of `features`."""
+        bounds = self.indices.searchsorted(self.starts)
+        return [slice(bounds[number], bounds[number + 1]) for number in self.features]
+
+    @cached_property
     def places(self) -> Array:
         """For each feature index, the position of its vector, or -1."""
         places = np.full(self.starts[-1], -1, np.int32)
@@ -50,37 +59,53 @@ class Factors:
     def squares(self) -> Array:
         return np.einsum("ij,ij->i", self.vectors, self.vectors)
 
+    def at_indices(self, indices: Array) -> "Factors":
+        """Returns vectors for exactly these feature indices. Those that had none get zeros."""
+        places = self.places[indices]
+        vectors = np.zeros((len(indices), self.rank))
+        vectors[places >= 0] = self.vectors[places[places >= 0]]
+        return Factors(self.starts, indices, vectors)
+
     def of_feature(self, feature: int) -> Array:
         """Returns a vector for each of a feature's codes. That of code 0, and of a value that has none, is zero."""
-        places = self.places[self.starts[feature] : self.starts[feature + 1]]
-        return np.where(places[:, None] >= 0, self.vectors[places], 0.0)
+        return self.at_indices(np.arange(*self.starts[feature : feature + 2])).vectors
 
 
 class Interactions:
     """The interactions among the values of some matrices, row by row."""
 
     def __init__(self, factors: Factors, matrices: Iterable[Matrix], rows: int) -> None:
-        self._vectors = factors.vectors
+        self._factors = factors
         self._lookups = [lookup for matrix in matrices if (lookup := _lookup(factors, matrix))]
         self.sums = np.zeros((rows, factors.rank))
         """Each row's summed vector."""
-        squares = np.zeros(rows)
+        self._squares = np.zeros(rows)
         for lookup in self._lookups:
-            _gather(*lookup, factors.vectors, factors.squares, self.sums, squares)
-        self.logits = (row_dots(self.sums, self.sums) - squares) / 2
+            _gather(*lookup, factors.vectors, factors.squares, self.sums, self._squares)
+        self.logits = (row_dots(self.sums, self.sums) - self._squares) / 2
         """What the pairs add to each row's logit."""
 
-    def add_derivatives(self, residuals: Array, curvatures: Array, derivatives: Array) -> None:
-        """Adds each vector's gradient, and beside it the diagonal of its Hessian, to a row of `derivatives`."""
+    def add_derivatives(self, residuals: Array, curvatures: Array, products: Array, totals: Array) -> None:
+        """Adds to the sums of each vector v: `products` has a row of `rank` for each, and `totals` a row of three.
+
+        The gradient is `products` − `totals[:, 0]` · v, since a value does not interact with itself. `totals[:, 1]`
+        is the trace of v's Hessian, if the other vectors of a row are at right angles to each other. `totals[:, 2]`
+        is the curvature of the value's rows.
+        """
         for lookup in self._lookups:
-            _scatter(*lookup, self._vectors, self.sums, residuals, curvatures, derivatives)
+            _scatter(*lookup, self._factors.squares, self.sums, self._squares, residuals, curvatures, products, totals)
+
+
+def logits_with(factors: Factors | None, matrices: Sequence[Matrix], weights: Array, rows: int) -> Array:
+    """Returns logits of shape (outputs, rows): the linear terms, and the interactions if there are factors."""
+    logits = logits_of(matrices, weights, rows)
+    return logits + Interactions(factors, matrices, rows).logits if factors else logits
 
 
 def _lookup(factors: Factors, matrix: Matrix) -> tuple[Array, Array, Array] | None:
     """Returns the positions of each row's vectors as a ragged array, and what the row multiplies them by."""
     if isinstance(matrix, OneHot):
-        columns = np.flatnonzero(np.isin(matrix.starts, factors.starts[list(factors.features)]))
-        if len(columns):
+        if len(columns := np.flatnonzero(np.isin(matrix.starts, factors.starts[list(factors.features)]))):
             return *_by_row(matrix.codes, matrix.starts, columns, factors.places), np.ones(matrix.codes.shape[1])
     elif isinstance(matrix, Sparse):
         places = factors.places[matrix.indices]
@@ -122,21 +147,24 @@ def _scatter(
     offsets: Array,
     places: Array,
     scales: Array,
-    vectors: Array,
+    squares: Array,
     sums: Array,
+    square_sums: Array,
     residuals: Array,
     curvatures: Array,
-    derivatives: Array,
+    products: Array,
+    totals: Array,
 ) -> None:
     for row in range(len(sums)):
-        scale = scales[row]
-        residual, curvature = scale * residuals[row], scale * scale * curvatures[row]
+        squared_scale, amount = scales[row] ** 2, scales[row] * residuals[row]
+        residual, curvature = squared_scale * residuals[row], squared_scale * curvatures[row]
         for entry in range(offsets[row], offsets[row + 1]):
             place = places[np.uint64(entry)]
+            totals[place, 0] += residual
+            totals[place, 1] += curvature * (square_sums[row] - squared_scale * squares[place])
+            totals[place, 2] += curvature
             for k in range(sums.shape[1]):
-                others = sums[row, k] - scale * vectors[place, k]
-                derivatives[place, 0, k] += residual * others
-                derivatives[place, 1, k] += curvature * others * others
+                products[place, k] += amount * sums[row, k]
 
 
 @compiled

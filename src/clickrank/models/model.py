@@ -13,8 +13,9 @@ from clickrank.errors import ConfigError, DataError, listing, suggestion
 from clickrank.io.fragments import FRAGMENT_ROWS, nested_fields
 from clickrank.models.exposure import Exposure
 from clickrank.models.scorer import Scorer
-from clickrank.models.top_k.item_search import NO_EXCLUSIONS, Catalogue, Exclusions, listed
+from clickrank.models.top_k.item_search import Catalogue, listed
 from clickrank.models.top_k.ranker import Ranker
+from clickrank.models.top_k.terms import Records, Users
 from clickrank.models.user_tables import as_arrow, prepared_columns
 from clickrank.numerics.arrays import Array
 from clickrank.storage.location import Location
@@ -40,6 +41,8 @@ class Training:
     """By feature, the share of held-out values that had no weight."""
     std_errors: str | None = None
     """Either "exact" or "approximate"."""
+    factor_penalties: dict[str, tuple[float, float]] = field(default_factory=dict)
+    """For each feature with vectors, their penalty: a constant, and a multiple of the curvature of a value's rows."""
 
 
 @dataclass(frozen=True)
@@ -101,13 +104,14 @@ class Model:
         users, items = self._sides(as_arrow(users), as_arrow(items))
         rules = self.preparation.key_rules
         user_keys, item_keys = _distinct_keys(users, user, rules), _distinct_keys(items, item, rules)
-        exclusions = NO_EXCLUSIONS
+        exclusions = Records.none()
         if exclude is not None:
             pairs = np.stack([cells.key_hashes(ids, rules) for ids in prepared_columns(exclude, [user, item]).columns])
-            exclusions = Exclusions.among(user_keys, pairs)
+            exclusions = Records.among(user_keys, pairs)
         ranker = self.ranker(self.output(label), items.column_names)
-        bonus = self.with_exposure(exposure).bonus(item_keys)
-        picks = Catalogue(ranker, items, cells.whole(items[item]), item_keys, bonus).top(users, k, exclusions)
+        terms = self.with_exposure(exposure).for_items(item_keys)
+        catalogue = Catalogue(ranker, items, cells.whole(items[item]), item_keys, terms)
+        picks = catalogue.top(Users(users, user_keys, exclusions), k)
         return listed(self.scorer, picks, {user: users[user].take(picks.users), item: items[item].take(picks.items)})
 
     def ranker(self, output: int, item_columns: Collection[str]) -> Ranker:

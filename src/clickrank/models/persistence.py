@@ -5,21 +5,23 @@ from contextlib import contextmanager
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from pydantic import BaseModel, FiniteFloat, ValidationError
 
 from clickrank.errors import DataError
 from clickrank.features.encoder import Encoder, numbered_coefficients
 from clickrank.features.feature import Feature
+from clickrank.glm.factors import Factors
 from clickrank.io.sources.files import reading
 from clickrank.models.calibration import Calibration
 from clickrank.models.exposure import Exposure
 from clickrank.models.model import Model, Training
 from clickrank.models.scorer import Kind, Scorer
-from clickrank.numerics.arrays import Array
+from clickrank.numerics.arrays import Array, offsets_of
 from clickrank.storage.location import Location
 from clickrank.transforms.preparation import Preparation
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 class _Encoder(BaseModel):
@@ -46,6 +48,9 @@ class _Description(BaseModel):
     encoder: _Encoder
     training: Training
     exposure: _Exposure | None
+    rank: int = 0
+    vectors: int = 0
+    """The number of values that have a vector."""
 
 
 def weights_table(model: Model) -> pa.Table:
@@ -58,8 +63,17 @@ def weights_table(model: Model) -> pa.Table:
             columns["std_error"] = pa.array(errors, mask=~np.isfinite(errors))
         if model.scorer.kind != "binary":
             columns["class"] = pa.repeat(model.scorer.outputs[output], len(coefficients))
-        parts.append(pa.table(columns | {"key": coefficients["key"].cast(pa.int64(), safe=False)}))
+        columns["key"] = coefficients["key"].cast(pa.int64(), safe=False)
+        if model.scorer.factors:
+            columns["vector"] = _vector_column(model.scorer.factors, encoder)
+        parts.append(pa.table(columns))
     return pa.concat_tables(parts)
+
+
+def _vector_column(factors: Factors, encoder: Encoder) -> pa.Array:
+    has_vector = factors.places[encoder.coefficient_indices()] >= 0
+    offsets = offsets_of(has_vector * factors.rank).astype(np.int32)
+    return pa.ListArray.from_arrays(offsets, factors.vectors.ravel(), mask=pa.array(~has_vector))
 
 
 def save_model(model: Model, folder: Location) -> None:
@@ -77,6 +91,8 @@ def save_model(model: Model, folder: Location) -> None:
         encoder=_Encoder(features=list(scorer.features), rows=scorer.encoder.rows, terms=len(model.coefficients)),
         training=model.training,
         exposure=_Exposure.model_validate(model.exposure, from_attributes=True) if model.exposure else None,
+        rank=scorer.rank,
+        vectors=len(scorer.factors.indices) if scorer.factors else 0,
     )
     table = weights_table(model)
     repeating = [name for name in ("feature", "count", "class") if name in table.column_names]
@@ -125,8 +141,17 @@ def _scorer(description: _Description, coefficients: pa.Table, table: pa.Table) 
         std_errors[:, indices] = table["std_error"].fill_null(np.nan).to_numpy().reshape(shape) * scale[indices]
     thresholds = tuple(np.atleast_1d(description.threshold).tolist())
     kind, outputs, rates = description.kind, description.outputs, description.rates
-    scorer = Scorer(encoder, by_index * scale, kind, outputs, rates, thresholds, description.calibration)
+    factors = _factors(description, encoder, table["vector"]) if description.rank else None
+    scorer = Scorer(encoder, by_index * scale, kind, outputs, rates, thresholds, description.calibration, factors)
     return scorer, std_errors
+
+
+def _factors(description: _Description, encoder: Encoder, column: pa.ChunkedArray) -> Factors:
+    indices = encoder.coefficient_indices()[column.is_valid().to_numpy()]
+    vectors = np.array(pc.list_flatten(column), float).reshape(description.vectors, description.rank)
+    if len(indices) != len(vectors) or not np.isfinite(vectors).all():
+        raise ValueError("its vectors are not those that model.json describes")
+    return Factors(encoder.starts, indices, vectors)
 
 
 def _history(folder: Location, keys: int) -> Location | None:

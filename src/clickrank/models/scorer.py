@@ -4,7 +4,7 @@ Only `models` and `training` use its `encoder`, `weights` and `factors`. Every o
 new kind of term in the logit changes nothing there.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal, TypeAlias
@@ -15,9 +15,9 @@ import pyarrow as pa
 from clickrank.features.batches import batches
 from clickrank.features.encoder import Encoder
 from clickrank.features.feature import Feature
-from clickrank.glm.factors import Factors, Interactions, row_dots
+from clickrank.glm.factors import Factors, Interactions, logits_with, row_dots
 from clickrank.glm.losses import log_softmax, sigmoid
-from clickrank.glm.matrices import Matrix, OneHot, logits_of
+from clickrank.glm.matrices import Matrix, OneHot
 from clickrank.io.originals import free_name
 from clickrank.models.calibration import Calibration
 from clickrank.numerics.arrays import Array
@@ -70,11 +70,7 @@ class Scorer:
 
     def logits(self, table: pa.Table) -> Array:
         """Returns an array of shape (outputs, rows)."""
-        return np.hstack([self.logits_of(self.encoder.encode(batch), len(batch)) for _, batch in self.batches(table)])
-
-    def logits_of(self, matrices: Sequence[Matrix], rows: int) -> Array:
-        logits = logits_of(matrices, self.weights, rows)
-        return logits + Interactions(self.factors, matrices, rows).logits if self.factors else logits
+        return np.hstack([self._logits(batch) for _, batch in self.batches(table)])
 
     def interactions(self, features: Iterable[int], table: pa.Table) -> tuple[Array, Array]:
         """Returns each row's summed vector (rows, rank) over some features, and the interactions within them (rows,).
@@ -133,6 +129,9 @@ class Scorer:
             return columns | self._by_output("prediction", passes)
         return columns | {"prediction": pa.array(self.outputs).take(logits.argmax(axis=0))}
 
+    def _logits(self, batch: pa.Table) -> Array:
+        return logits_with(self.factors, self.encoder.encode(batch), self.weights, len(batch))
+
     def _by_output(self, name: str, values: Array) -> dict[str, Array | pa.Array]:
         return {f"{name}_{output}": column for output, column in zip(self.outputs, values, strict=True)}
 
@@ -148,7 +147,7 @@ class ScoredBatch:
 
     @cached_property
     def logits(self) -> Array:
-        return self._scorer.logits_of(self._matrices, self._rows)
+        return logits_with(self._scorer.factors, self._matrices, self._scorer.weights, self._rows)
 
     def shares(self, output: int, rows: Array | None = None) -> Array:
         """Returns what each feature adds to the logit of all rows or of some, with the shape (features, rows).

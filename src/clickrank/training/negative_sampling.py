@@ -10,6 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 from clickrank.engines.sums import total
+from clickrank.glm.factors import logits_with
 from clickrank.glm.losses import sigmoid
 from clickrank.io.fragments import Fragment
 from clickrank.models.scorer import Scorer
@@ -23,17 +24,18 @@ def with_corrected_bias(rows: RowSet, scorer: Scorer, fitted: Weighting) -> Scor
     reader, second = rows.reader, replace(fitted, draw=1)
 
     def measure(partition: Sequence[Fragment]) -> Iterator[dict[str, Array]]:
+        weights, factors = shared.value
         for fragment in partition:
             for block in encode_fragment(reader, encoder, second, fragment):
                 assert block.row_weights is not None
-                probabilities = sigmoid(block.logits(weights.value))
+                probabilities = sigmoid(logits_with(factors, block.matrices, weights, len(block)))
                 yield {
                     "excess": (probabilities - block.labels) @ block.row_weights,
                     "slope": (probabilities * (1 - probabilities)) @ block.row_weights,
                 }
 
-    broadcast = rows.engine.broadcast
-    with rows.parallelize() as partitions, broadcast(scorer.encoder) as encoder, broadcast(scorer.weights) as weights:
+    broadcast, terms = rows.engine.broadcast, (scorer.weights, scorer.factors)
+    with rows.parallelize() as partitions, broadcast(scorer.encoder) as encoder, broadcast(terms) as shared:
         sums = total(partitions, measure)
     corrected = scorer.weights.copy()
     corrected[:, 0] -= np.clip(sums["excess"] / np.maximum(sums["slope"], 1e-300), -1, 1)

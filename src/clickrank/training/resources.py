@@ -16,8 +16,9 @@ _COEFFICIENT_BYTES = 60
 _FIXED_BYTES = 2**29
 
 
-def driver_bytes(width: int, outputs: int) -> int:
-    weights = width * outputs
+def driver_bytes(width: int, outputs: int, factors: int = 0) -> int:
+    """`factors` counts the numbers in all the vectors."""
+    weights = width * outputs + factors
     return 8 * weights * (2 * pairs_kept(weights) + _WORKING_VECTORS) + _COEFFICIENT_BYTES * width + _FIXED_BYTES
 
 
@@ -44,6 +45,22 @@ def refuse_oversized_model(width: int, outputs: int, memory: int, result_limit: 
             f"{result_limit / 2**20:,.0f} MB. Raise it, or lower `features.max_features`.",
             "memory",
         )
+
+
+def factors_shortage(width: int, vectors: int, rank: int, memory: int, result_limit: int | None) -> str | None:
+    """Says what the driver lacks to fit `vectors` of this rank beside the weights, if it lacks anything."""
+    factors = f"Factors of rank {rank} for {vectors:,} values"
+    if (needed := driver_bytes(width, 1, vectors * rank)) > memory:
+        return (
+            f"{factors} need about {needed / 2**30:.1f} GB on the driver, which has {memory / 2**30:.1f} GB. Give the "
+            "driver's Python process more memory (`spark.driver.memoryOverhead` on YARN and Kubernetes)."
+        )
+    if result_limit and (result := 8 * (2 * width + vectors * (rank + 3))) > result_limit:
+        return (
+            f"{factors} return {result / 2**20:,.0f} MB to the driver in each pass, and `spark.driver.maxResultSize` "
+            f"allows {result_limit / 2**20:,.0f} MB. Raise it."
+        )
+    return None
 
 
 def scratch_bytes(encoder: Encoder, layout: Layout, rows: int) -> int:

@@ -10,6 +10,7 @@ import pyarrow as pa
 from clickrank.features.encoder import Encoder
 from clickrank.features.feature import DenseFeature, Feature, KeyedFeature
 from clickrank.features.keyed import Bins, Keyed
+from clickrank.glm.factors import Factors
 from clickrank.numerics.arrays import Array
 from clickrank.storage.location import Location
 from clickrank.training.fitter import Start
@@ -36,6 +37,13 @@ def carried_over(old: Encoder, weights: Array, new: Encoder) -> Array:
             carried[:, start + 1 : stop] = old_weights[:, old.vocabularies[known].codes(keys)]
     carried[:, 0] = weights[:, 0] - per_unit @ old_center + carried @ center
     return carried * scale
+
+
+def carried_factors(old: Encoder, factors: Factors, new: Encoder) -> Factors:
+    """Gives each value its vector under a new encoder. A vector's position is carried over as a weight would be."""
+    places = carried_over(old, factors.places[None] + 1.0, new)[0].round().astype(np.int64) - 1
+    indices = np.flatnonzero(places[1:] >= 0) + 1
+    return Factors(new.starts, indices, factors.vectors[places[indices]])
 
 
 def _old_keys(old: Feature, new: Feature, keys: Array) -> Array:
