@@ -40,7 +40,10 @@ LOG = {
 
 def impressions(rows, days, seed, users):
     log, random = click_log(rows, days, seed, users=users), np.random.default_rng(seed)
+    # Some users like the items that have the tag "a", and the others dislike them, which the factors have to learn.
+    likes = log["tags"].str.contains("a") == (log["user"].str[1:].astype(int) % 2 == 0)
     return log.assign(
+        click=np.where(random.random(rows) < 0.4, likes, log["click"]),
         price=log["price"].where(random.random(rows) > 0.05),
         age=random.integers(18, 80, rows),
         slot=random.integers(1, 4, rows),
@@ -63,7 +66,7 @@ def make():
         project = Project(Path(folder).resolve())
         project.write("items.csv", items())
         log = impressions(4000, 6, seed=0, users=40)
-        project.train(log, log=LOG, features=FEATURES, model={"l2": 0.01}, rank={"exposure": 0.5})
+        project.train(log, log=LOG, features=FEATURES, model={"l2": 0.01, "factors": 3}, rank={"exposure": 0.5})
         # A day longer, and with some users that the model has not seen.
         rows = project.write("rows.parquet", impressions(70, 7, seed=1, users=45))
         project.apply("score", rows, "--keep", "user,item").to_csv(golden / "scores.csv", index=False)
