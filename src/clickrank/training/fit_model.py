@@ -35,6 +35,8 @@ class Trained:
     """The parts of the split that the final fit has seen."""
     refit_on: Callable[[list[Part]], Model]
     """Fits the model again to other parts of the split, with every choice that validation made."""
+    searches: Record
+    """What the searches for crosses and factors add to the summary of the fit."""
 
     def summary(self, model: Model, engine: str) -> TrainSummary:
         exposure: TrainSummary = {"exposure": model.exposure.summary()} if model.exposure else {}
@@ -60,6 +62,7 @@ class Trained:
             "search_passes": sum(stage.sweeps for stage in stages) - whole["passes"],
             "engine": engine,
             "std_errors": self.model.training.std_errors,
+            **self.searches,
         }
 
     def _fit_summary(self, number: int, stages: list[Fitted]) -> Record:
@@ -82,10 +85,25 @@ def fit_model(
     settings = config.model
     validates = bool(data.profile.good[Part.VALIDATION])
     refits = settings.refit and validates
+    if settings.factors:
+        from clickrank.training.factors.fit_factors import fit_factors, refuse_impossible_rank
 
-    def fit(parts: list[Part], penalties: list[Regularization] | None, earlier: Model | None, is_final: bool) -> Fitted:
-        fitted = fit_parts(config, data, parts, penalties, earlier, checkpoints, is_final, findings)
+        refuse_impossible_rank(settings, data.features)
+
+    def fit_linear(
+        config: Config,
+        data: TrainingData,
+        parts: list[Part],
+        penalties: list[Regularization] | None,
+        earlier: Model | None,
+        folder: Location | None = checkpoints,
+    ) -> Fitted:
+        is_final = not refits or parts != [Part.TRAIN]
+        fitted = fit_parts(config, data, parts, penalties, earlier, folder, is_final, findings)
         _refuse_divergence(settings, fitted)
+        return fitted
+
+    def completed(fitted: Fitted, parts: list[Part]) -> Fitted:
         if settings.negative_rate == 1:
             return fitted
         with stage("encode", "Setting the bias on a second sample of non-clicks"):
@@ -93,14 +111,39 @@ def fit_model(
             scorer = with_corrected_bias(data.rows_of(*parts), fitted.model.scorer, weighting)
             return replace(fitted, model=replace(fitted.model, scorer=scorer))
 
+    def stacked(fitted: Fitted) -> Fitted:
+        return replace(fitted, model=stacking.applied(fitted.model)) if stacking else fitted
+
     fixed = [Regularization(settings.l2)] * len(config.log.label) if isinstance(settings.l2, float) else None
-    first = fit([Part.TRAIN], fixed, _warm_start(settings, data.windows, champion, validates), not refits)
+    warm = _warm_start(settings, data.windows, champion, validates)
+    linear, crosses, stacking = fit_linear(config, data, [Part.TRAIN], fixed, warm), Record(), None
+    if config.features.auto_crosses:
+        from clickrank.training.crosses.auto_crosses import search_crosses
+
+        def fit_wider(config: Config, wider: TrainingData, penalties: list[Regularization] | None) -> Fitted:
+            has_all = warm and {one.name for one in wider.features} <= {one.name for one in warm.scorer.features}
+            folder = checkpoints / "crosses" if checkpoints else None
+            return fit_linear(
+                config, wider, [Part.TRAIN], penalties or fixed, warm if has_all else linear.model, folder
+            )
+
+        config, data, linear, crosses = search_crosses(config, data, linear, champion, fit_wider)
+    factors = fit_factors(config, data, linear, warm, findings) if settings.factors else None
+    unstacked = completed(factors.fitted if factors else linear, [Part.TRAIN])
+    if crosses.get("crosses"):
+        from clickrank.training.crosses.stacking import choose_stacking
+
+        stacking = choose_stacking(settings, data, unstacked.model.scorer)
+        crosses["stacking"] = stacking and stacking.summary(unstacked.model.scorer)
+    first = stacked(unstacked)
     with stage("evaluate", "Choosing on the validation rows" if validates else "Finishing"):
         validation = validate(config, data, first.model, findings) if validates else None
         thresholds = choose_thresholds(config.decision, first.model.scorer, validation)
 
     def refit(parts: list[Part], earlier: Fitted) -> Fitted:
-        return fit(parts, [one.regularization for one in first.fits], earlier.model, True)
+        penalties = [one.regularization for one in first.fits]
+        fitted = fit_linear(config, data, parts, penalties, earlier.model)
+        return stacked(completed(factors.refit(config, data, parts, fitted) if factors else fitted, parts))
 
     def finished(model: Model) -> Model:
         calibration = calibration_for(model.scorer, validation) if validation else None
@@ -109,9 +152,11 @@ def fit_model(
         return replace(model, scorer=scorer, training=training)
 
     parts = [Part.TRAIN, Part.VALIDATION] if refits else [Part.TRAIN]
-    final = refit(parts, first) if refits else first
+    final = refit(parts, linear) if refits else first
     chosen_on = validation.with_thresholds(thresholds) if validation else None
-    return Trained(finished(final.model), first, final, chosen_on, parts, lambda on: finished(refit(on, final).model))
+    model = finished(final.model)
+    searches = crosses | (factors.summary if factors else {})
+    return Trained(model, first, final, chosen_on, parts, lambda on: finished(refit(on, final).model), searches)
 
 
 def _warm_start(settings: Settings, windows: Windows, current: Model | None, validates: bool) -> Model | None:

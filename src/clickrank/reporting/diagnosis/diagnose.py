@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from clickrank.config import Config
 from clickrank.evaluation.pointwise import Evaluation
 from clickrank.messages.findings import Finding
-from clickrank.models.explanation import importances
 from clickrank.reporting.diagnosis.interactions import missed_features
 from clickrank.reporting.diagnosis.letter_case import case_variants
 from clickrank.reporting.diagnosis.of_held_out_rows import held_out_findings, naming_its_output
@@ -27,7 +26,6 @@ def _of_the_fit(config: Config, trained: Trained) -> Iterator[Finding]:
 
 def _of_held_out_rows(config: Config, profile: Profile, trained: Trained, test: Evaluation | None) -> Iterator[Finding]:
     yield from held_out_findings(config, profile, trained, test)
-    if validation := trained.validation:
-        names = [one["feature"] for one in importances(trained.first.model, 0)]
-        for finding in missed_features(validation.scorer, validation.sample, names, profile.weight[Part.TRAIN]):
+    if (validation := trained.validation) and not config.features.auto_crosses:
+        for finding in missed_features(trained.first.model, validation, profile.weight[Part.TRAIN]):
             yield naming_its_output(finding, validation.scorer.outputs, 0)

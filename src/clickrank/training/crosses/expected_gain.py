@@ -12,7 +12,8 @@ import numpy as np
 from scipy.special import chdtrc, rel_entr
 
 from clickrank.numerics.arrays import Array
-from clickrank.reporting.diagnosis.residuals import Column, Residuals
+from clickrank.training.crosses.columns import Column
+from clickrank.training.crosses.residuals import Residuals
 
 _SWEEPS = 3
 _TINY = 1e-300
@@ -26,12 +27,20 @@ class Gain:
     """How often noise alone would give as much evidence."""
 
 
-def gain_of(new: Column, present: Sequence[Column], residuals: Residuals, training_weight: float) -> Gain:
+@dataclass(frozen=True)
+class Totals:
+    weight: float
+    """The weight of the rows that have the residuals."""
+    rate: float
+    training_weight: float
+
+
+def gain_of(new: Column, present: Sequence[Column], residuals: Residuals, totals: Totals) -> Gain:
     """What the `present` columns could explain on their own, such as a user's changed mood, does not count."""
     present = sorted(present, key=lambda column: (column.rows is None, column.size))
     unexplained = _unexplained(residuals, present)
-    errors = new.per_entry(unexplained) * new.values
-    curvatures = new.per_entry(residuals.curvatures) * new.values**2
+    errors = new.per_entry(unexplained) * new.amounts
+    curvatures = new.per_entry(residuals.curvatures) * new.amounts**2
     squares = errors**2
     error, noise, curvature = new.sums(errors), new.sums(squares), new.sums(curvatures)
     paired_curvature = curvature**2 - new.sums(curvatures**2)
@@ -49,12 +58,12 @@ def gain_of(new: Column, present: Sequence[Column], residuals: Residuals, traini
 
     # The cells' effects have this variance, and training recovers a share of each that grows with its rows.
     spread = evidence / (cell_weights @ paired_curvature)
-    in_training = spread * paired_curvature / (curvature + _TINY) * training_weight / residuals.weight
-    saved = spread / 2 * (curvature @ (in_training / (1 + in_training))) / residuals.weight
+    in_training = spread * paired_curvature / (curvature + _TINY) * totals.training_weight / totals.weight
+    saved = spread / 2 * (curvature @ (in_training / (1 + in_training))) / totals.weight
     effects = spread * error / (1 + spread * curvature)
     if new.rows is not None:
         saved *= _for_overlap(new, effects, curvature, present, residuals)
-    return Gain(float(saved * _newton_correction(effects, curvature, residuals.rate)), float(by_chance))
+    return Gain(float(saved * _newton_correction(effects, curvature, totals.rate)), float(by_chance))
 
 
 def _unexplained(residuals: Residuals, columns: Sequence[Column]) -> Array:
@@ -63,13 +72,13 @@ def _unexplained(residuals: Residuals, columns: Sequence[Column]) -> Array:
     errors = errors - curvatures * errors.sum() / (curvatures.sum() + _TINY)
     # The values of one row step at once, so each takes only its share of the way.
     stiffness = [
-        one.sums(one.per_entry(curvatures * one.per_row(one.values**2, rows)) * (one.values != 0)) + _TINY
+        one.sums(one.per_entry(curvatures * one.per_row(one.amounts**2, rows)) * (one.amounts != 0)) + _TINY
         for one in columns
     ]
     for _ in range(_SWEEPS):
         for column, scale in zip(columns, stiffness, strict=True):
-            steps = column.sums(column.per_entry(errors) * column.values) / scale
-            errors = errors - curvatures * column.per_row(steps[column.cells] * column.values, rows)
+            steps = column.sums(column.per_entry(errors) * column.amounts) / scale
+            errors = errors - curvatures * column.per_row(steps[column.cells] * column.amounts, rows)
     return errors
 
 
@@ -77,10 +86,10 @@ def _lost_to_centering(new: Column, finest: Column, errors: Array, curvatures: A
     """Errors that were made to sum to zero within each user, say, are slightly opposed. By cell, this undoes it."""
     if finest.is_number or finest.rows is not None:
         return 0.0
-    curvatures = curvatures * finest.values
+    curvatures = curvatures * finest.amounts
     paired = finest.sums(curvatures) ** 2 - finest.sums(curvatures**2)
-    opposition = np.divide(finest.sums(errors**2 * finest.values), paired, np.zeros(finest.size), where=paired > 1e-12)
-    shares = new.per_entry(curvatures * np.sqrt(opposition)[finest.cells]) * new.values
+    opposition = np.divide(finest.sums(errors**2 * finest.amounts), paired, np.zeros(finest.size), where=paired > 1e-12)
+    shares = new.per_entry(curvatures * np.sqrt(opposition)[finest.cells]) * new.amounts
     return new.sums(shares) ** 2 - new.sums(shares**2)
 
 
@@ -88,7 +97,7 @@ def _for_overlap(
     new: Column, effects: Array, curvature: Array, present: Sequence[Column], residuals: Residuals
 ) -> float:
     """Cells that share rows do not act alone: the loss's curvature along all of their effects is not the sum."""
-    logits = new.per_row(effects[new.cells] * new.values, len(residuals.errors))
+    logits = new.per_row(effects[new.cells] * new.amounts, len(residuals.errors))
     together = logits @ _unexplained(replace(residuals, errors=residuals.curvatures * logits), present)
     return float(min(curvature @ effects**2 / max(together, _TINY), 3.0))
 

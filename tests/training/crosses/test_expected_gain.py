@@ -3,14 +3,15 @@
 import numpy as np
 import pytest
 
-from clickrank.reporting.diagnosis.gain import gain_of
-from clickrank.reporting.diagnosis.residuals import Column, Residuals
+from clickrank.training.crosses.columns import Column
+from clickrank.training.crosses.expected_gain import Totals, gain_of
+from clickrank.training.crosses.residuals import Residuals
 
 ROWS = 8000
 
 
 def category(cells):
-    return Column("", cells, np.ones(ROWS))
+    return Column(cells + 1, cells.max() + 2)
 
 
 def independent(*sizes):
@@ -24,11 +25,11 @@ def nested(random):
 
 def tags_and_users(random):
     rows, tags = np.nonzero(random.random((ROWS, 8)) < 0.25)
-    return Column("", tags, np.ones(len(rows)), rows), category(random.integers(0, 300, ROWS))
+    return Column(tags + 1, 9, None, rows), category(random.integers(0, 300, ROWS))
 
 
 def number_and_users(random):
-    number = Column("", np.zeros(ROWS, int), random.exponential(size=ROWS) - 1, is_number=True)
+    number = Column(np.ones(ROWS, int), 2, random.exponential(size=ROWS) - 1)
     return number, category(random.integers(0, 300, ROWS))
 
 
@@ -44,7 +45,8 @@ def test_noise_is_not_taken_for_a_cross(pair, rate, kept):
         one, other = pair(random)
         clicks = random.random(ROWS) < rate / (rate + kept * (1 - rate))
         weights = np.where(clicks, 1, 1 / kept)
-        residuals = Residuals(weights * (clicks - rate), weights * rate * (1 - rate), weights.sum(), 0.5, rate)
-        chances.append(gain_of(one.cross(other), [one, other], residuals, 10 * weights.sum()).by_chance)
+        residuals = Residuals(weights * (clicks - rate), weights * rate * (1 - rate))
+        totals = Totals(weights.sum(), rate, 10 * weights.sum())
+        chances.append(gain_of(one.cross(other), [one, other], residuals, totals).by_chance)
     assert min(chances) > 1e-4
     assert np.mean(np.array(chances) < 0.05) < 0.15
