@@ -56,7 +56,8 @@ class Draft:
 @contextmanager
 def open_draft() -> Iterator[Draft]:
     with temporary_folder(Location.of(tempfile.gettempdir()), "clickrank-export-") as folder:
-        yield Draft(*(Path((folder / name).make_folder().path) for name in ("export", "scratch")))
+        files, scratch = (Path((folder / name).make_folder().path) for name in ("export", "scratch"))
+        yield Draft(files, scratch)
 
 
 def checked_target(path: str, inputs: Iterable[str]) -> Location:

@@ -47,17 +47,11 @@ class Inputs:
         return self.pipeline.now
 
     @property
-    def last_period(self) -> int:
-        """The latest period whose history is stored. Later rows see that history too."""
-        preparation, end = self.model.preparation, self.model.training.end
-        assert end
-        history = preparation.history
-        return int(history.period_of(end - 1, preparation.log.timezone)[0]) + history.periods(history.lag)
-
-    @property
     def current_period(self) -> int:
+        """The period whose history a row without a time sees."""
         history, timezone = self.model.preparation.history, self.model.preparation.log.timezone
-        return min(int(history.period_of(durations.to_micros(self.now), timezone)[0]), self.last_period)
+        assert self.pipeline.last_period is not None
+        return min(int(history.period_of(durations.to_micros(self.now), timezone)[0]), self.pipeline.last_period)
 
 
 def open_inputs(

@@ -75,7 +75,7 @@ def history_rows(inputs: Inputs, number: int, every_period: bool, scratch: Path)
         condition="true" if every_period else "until IS NULL",
     )
     delays = [lag, lag + window] if window else [lag]
-    last = inputs.last_period if every_period else inputs.current_period
+    last = inputs.pipeline.last_period if every_period else inputs.current_period
     with duckdb.connect(config={"temp_directory": str(folder / "spilled")}) as database:
         for name, files in (("sums", history_parts(history, [number])), ("texts", _key_texts(inputs, key))):
             copies = [Location.of(folder / f"{name}-{place}.parquet") for place in range(len(files))]

@@ -47,7 +47,7 @@ def _guesses(key: str) -> Iterator[str]:
             yield start + form.format(int(exponent))
     elif time := re.fullmatch(_TIME, key):
         day, clock, fraction = time[1], time[2] or "00:00:00", time[3] or ""
-        fractions = [f".{fraction:0<{length}}".rstrip(".") for length in (0, 3, 6)]
+        fractions = [f".{fraction:0<{length}}".rstrip(".") for length in (range(10) if fraction else (0, 1, 3, 6, 9))]
         yield from map("".join, product([day], " T", [clock], fractions, ("", "Z", "+00", "+00:00")))
     else:
         yield unicodedata.normalize("NFD", key)

@@ -4,7 +4,7 @@ Every keyed value becomes a matrix of codes, with a row for each candidate and a
 0 stands for a value that has no weight.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import reduce
 
 import numpy as np
@@ -120,11 +120,11 @@ class _Scores:
         codes = self._edges_reached(numbers, np.array([-np.inf, *bins.edges]))
         return graph("Unsqueeze", graph("Where", graph("IsNaN", numbers), len(bins.edges) + 2, codes), [1])
 
-    def _text_codes(self, factors: list[Factor], separators: Mapping[str, str]) -> dict[Factor, str]:
+    def _text_codes(self, factors: Sequence[Factor], separators: Mapping[str, str]) -> dict[Factor, str]:
         graph, rules = self.graph, self._terms.key_rules
         lists = {one: self._items(one.column, separators[one.column]) for one in factors if isinstance(one, Multi)}
         cells = [graph("Reshape", lists[one], [-1]) if one in lists else one.column for one in factors]
-        found = {}
+        found: dict[Factor, str] = {}
         for factor, texts in zip(factors, canonical(graph, cells, rules), strict=True):
             keys = self._keys[factor].fill_null("")
             others = other_spellings(keys, rules)

@@ -64,7 +64,7 @@ class Keys:
         """Returns a query for the distinct keys of each list, as `list_text` and `item_key`."""
         dialect = self._query.dialect
         lists = f"(SELECT DISTINCT {text} AS list_text FROM {rows}) AS lists {dialect.items('list_text')}"
-        items = f"(SELECT list_text, {self._tidied('item')} AS item_text FROM {lists}) AS texts"
+        items = f"(SELECT list_text, {self._tidied(dialect.text('item'))} AS item_text FROM {lists}) AS texts"
         keys = f"SELECT list_text, {dialect.key('item_text', None, self._rules, False)} AS item_key FROM {items}"
         if not has_spellings:
             return f"SELECT DISTINCT list_text, item_key FROM ({keys}) AS item_keys"

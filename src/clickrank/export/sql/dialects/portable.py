@@ -1,11 +1,13 @@
 """The SQL that sqlglot translates into any of its dialects."""
 
+import re
 from collections.abc import Sequence
 
 import sqlglot
 from sqlglot import exp
-from sqlglot.errors import ErrorLevel, SqlglotError
+from sqlglot.errors import ErrorLevel, SqlglotError, UnsupportedError
 
+from clickrank.export.sql.arithmetic import choice
 from clickrank.export.terms import not_exported
 
 NULL_KEY = " null"
@@ -13,6 +15,10 @@ NULL_KEY = " null"
 CANDIDATE = "clickrank_candidate"
 ITEM_END = "CHR(31)"
 """The character between the items of a list, whatever separator or type the list had."""
+_UNNESTS = "athena bigquery dune hive presto snowflake spark2 trino".split()
+_KNOWS_TIMES = _UNNESTS + "clickhouse doris exasol fabric materialize redshift risingwave starrocks tsql".split()
+_UNTRANSLATED = re.compile(r"\b(STR_POSITION|TIMESTAMP_TRUNC|DAY_OF_\w+|TS_OR_DS_\w+)\(")
+"""Where sqlglot knows no function of a dialect, it writes a name of its own, and does not say so."""
 
 
 class Dialect:
@@ -28,15 +34,23 @@ class Dialect:
 
     @property
     def unnests(self) -> bool:
-        return self.target in ("athena", "bigquery", "dune", "hive", "presto", "snowflake", "spark2", "trino")
+        return self.target in _UNNESTS
 
     def finished(self, query: str) -> str:
         try:
-            tree = sqlglot.parse_one(query, read=self.syntax)
-            return tree.sql(self.target, pretty=True, unsupported_level=ErrorLevel.RAISE)
+            tree = sqlglot.parse_one(query, self.syntax)
+            if tree.find(exp.AtTimeZone):
+                raise UnsupportedError("sqlglot cannot turn a time of `log.timezone` into an instant there")
+            if any(tree.find(kind) for kind in (exp.DateDiff, exp.Extract)) and self.target not in _KNOWS_TIMES:
+                raise UnsupportedError("sqlglot cannot translate what `features.history` or `log.time` needs")
+            translated = tree.sql(self.target, pretty=True, unsupported_level=ErrorLevel.RAISE)
+            sqlglot.parse_one(translated, self.target)
+            if lacking := _UNTRANSLATED.search(translated):
+                raise UnsupportedError(f"sqlglot has no {lacking[1]} for it")
         except SqlglotError as error:
             reason = str(error).splitlines()[0]
             raise not_exported(f"this model to {self.target} ({reason})", "Choose another dialect.") from None
+        return translated
 
     def name(self, text: str) -> str:
         return exp.to_identifier(text, quoted=True).sql(self.syntax)
@@ -79,7 +93,9 @@ class Dialect:
         return None
 
     def integer(self, value: str) -> str:
-        return f"CAST(CASE WHEN {value} < 0 THEN CEIL({value}) ELSE FLOOR({value}) END AS BIGINT)"
+        cases = {f"{value} = FLOOR({value})": value, f"{value} < 0": f"CEIL({value})"}
+        whole = {when: f"CAST({then} AS BIGINT)" for when, then in cases.items()}
+        return choice(whole, f"CAST(FLOOR({value}) AS BIGINT)")
 
     def rounded(self, value: str, digits: str) -> str:
         return f"ROUND({value}, {digits})"
@@ -97,7 +113,7 @@ class Dialect:
         return f"CROSS JOIN UNNEST(STRING_SPLIT({text}, {ITEM_END})) AS items(item)"
 
     def epoch(self, instant: str) -> str:
-        return f"CAST(ROUND(EPOCH({instant}) * 1000000) AS BIGINT)"
+        return f"(CAST(DATE_DIFF('second', CAST('1970-01-01 00:00:00' AS TIMESTAMP), {instant}) AS BIGINT) * 1000000)"
 
     def wall_micros(self, local: str) -> str:
         """The microseconds since 1970 on the clock on the wall."""
