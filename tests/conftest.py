@@ -16,6 +16,7 @@ from tests.fixtures.nightly import Nightly
 from tests.support import Project, click_log
 
 os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 settings.register_profile(
     "quick", max_examples=40, derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
