@@ -98,6 +98,27 @@ def test_rules_on_candidates_see_the_position_that_they_came_with(project):
         )
 
 
+@pytest.mark.parametrize("engine", ["driver", "spark"])
+def test_excluded_candidates_leave_every_list_of_their_user_full(project, engine):
+    trained(project, "user and tags")
+    candidates = USERS.merge(ITEMS, how="cross")
+    candidates = pd.concat([candidates.assign(visit=candidates.user + one) for one in "ab"], ignore_index=True)
+    for number in range(3):
+        project.write(f"candidates/{number}.parquet", candidates[number::3])
+    every = project.apply("rank", project.folder / "candidates", "--by", "visit").sort_values(["visit", "rank"])
+    files = project.write("seen.csv", SEEN[::2]), project.write("bought.parquet", SEEN[1::2])
+    options = ["--by", "visit", "--top", 5, "--max-per", "brand=2", "--exclude", files[0], "--exclude", files[1]]
+    found = project.apply("rank", project.folder / "candidates", *options, "--set", f"model.engine={engine}")
+    left = every[~every.set_index(["user", "item"]).index.isin(SEEN.set_index(["user", "item"]).index)]
+    pd.testing.assert_frame_equal(
+        found.sort_values(["visit", "rank"]).reset_index(drop=True),
+        obeying(left, "visit", 5, "brand", 2).reset_index(drop=True),
+        check_dtype=False,
+    )
+    written = project.folder / "written"
+    project.run("rank", "--input", project.folder / "candidates", "--exclude", written, "--output", written, expect=2)
+
+
 def test_wrong_rules_are_refused(project):
     trained(project, "no cross")
     for options, status, said in [

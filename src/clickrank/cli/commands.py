@@ -214,7 +214,7 @@ def rank(invocation: Invocation, **options: Any) -> summaries.RankSummary:
       clickrank rank -c clicks.toml --input offers.csv --where in_stock --max-per brand=2 --output ranked
     """
     given = {name: value for name, value in options.items() if value}
-    if "input" in given and not given.keys() & {"users", "items", "exclude"}:
+    if "input" in given and not given.keys() & {"users", "items"}:
         from clickrank.pipelines.rank import rank_candidates
 
         return _run_to_output(invocation, rank_candidates, given)
@@ -222,7 +222,7 @@ def rank(invocation: Invocation, **options: Any) -> summaries.RankSummary:
         from clickrank.pipelines.rank import rank_catalogue
 
         return _run_to_output(invocation, rank_catalogue, given)
-    raise ConfigError("Give either --input (with --by), or --users and --items (with --exclude).", "usage")
+    raise ConfigError("Give either --input (with --by), or --users and --items.", "usage")
 
 
 @main.command()

@@ -20,6 +20,7 @@ from clickrank.models.top_k.item_search import Picks
 from clickrank.models.top_k.ordering import Limit, best_first
 from clickrank.numerics.arrays import Array, KeyIndex, shard_rows
 from clickrank.ranking.catalogue import ADDED, ListLayout
+from clickrank.ranking.excluded_candidates import EXCLUDED
 from clickrank.ranking.progress import Progress, reporting_progress
 from clickrank.ranking.rules import RuleColumns
 from clickrank.ranking.variety import Appearances, list_sums
@@ -95,10 +96,16 @@ class CandidateRanking:
         with progress.of_task(f"score-{partition.number}") as advance:
             for fragment in partition:
                 is_allowed, limited = self.rules.read(fragment)
+                is_excluded = np.zeros(fragment.rows, bool)
+                if fragment.hides(EXCLUDED):
+                    is_excluded = fragment.read([EXCLUDED])[EXCLUDED].to_numpy()
                 for scored in self.scoring.batches(fragment, [self.by, self.item, ADDED if self.catalogue else None]):
-                    allowed = np.flatnonzero(is_allowed[scored.rows.positions])
-                    batch = self._batch(fragment, scored, allowed, limited[scored.rows.positions])
-                    yield 0, scored.sums | {"filtered": len(scored.rows) - len(allowed)}
+                    positions = scored.rows.positions
+                    allowed = np.flatnonzero(is_allowed[positions])
+                    left = allowed[~is_excluded[positions[allowed]]]
+                    batch = self._batch(fragment, scored, left, limited[positions])
+                    dropped = {"filtered": len(positions) - len(allowed), "excluded": len(allowed) - len(left)}
+                    yield 0, scored.sums | dropped
                     if not len(batch.keys):
                         yield 0, batch
                     yield from ((shard, batch.take(rows)) for shard, rows in shard_rows(batch.keys, shards))
