@@ -6,10 +6,7 @@ from dataclasses import replace
 from clickrank.columns.names import unique
 from clickrank.config import Config
 from clickrank.engines.runtime import Runtime
-from clickrank.errors import ConfigError, DataError, suggestion
-from clickrank.io.dataset import Dataset
-from clickrank.io.fragments import Fragment
-from clickrank.io.user_records import RecordSource
+from clickrank.errors import DataError, suggestion
 from clickrank.messages.findings import Findings
 from clickrank.messages.progress import stage
 from clickrank.messages.summaries import RankSummary
@@ -18,7 +15,7 @@ from clickrank.pipelines.stored_run import stored_run
 from clickrank.ranking.candidates import CandidateRanking
 from clickrank.ranking.catalogue_inputs import open_catalogue, open_exclusions
 from clickrank.ranking.catalogue_lists import write_lists
-from clickrank.ranking.excluded_candidates import mark_excluded
+from clickrank.ranking.excluded_candidates import with_exclusions
 from clickrank.ranking.list_terms import list_terms
 from clickrank.ranking.position import note_catalogue_at_top, note_other_setting, scoring_with_positions
 from clickrank.ranking.rules import RuleColumns, Rules
@@ -61,7 +58,7 @@ def rank_candidates(
         # The rules see the positions that the candidates came with, whatever slot they are scored in.
         as_given = data.with_fragments(replace(one, sidecars=(), fixed={}) for one in data.fragments)
         ruled = RuleColumns.of(pipeline, pipeline.fixed(as_given, top_slot=False), rules)
-        fragments = _with_exclusions(pipeline, data, exclude) if exclude else data.fragments
+        fragments = with_exclusions(pipeline, data, exclude) if exclude else data.fragments
         ranking = CandidateRanking(scoring_with_positions(task), by, item, top, number, task.output.parts, ruled)
         with stage("rank", f"Ranking within each {by!r}" if by else "Ranking one list"):
             sums = ranking.run(task.ready.engine, fragments)
@@ -70,18 +67,6 @@ def rank_candidates(
     summary["rows"] |= {name: sums[name] for name, applies in counted.items() if applies}
     lists: RankSummary = {"by": by, "lists": sums["lists"]}
     return {"status": "ranked", "run": stored.id, **lists, **summary}
-
-
-def _with_exclusions(pipeline: ScoringPipeline, data: Dataset, exclude: Sequence[Input]) -> list[Fragment]:
-    log = pipeline.log
-    if not (log.user and log.item):
-        raise ConfigError("--exclude needs a model that was trained with `log.user` and `log.item`.", "usage")
-    for name in (name for name in (log.user, log.item) if not pipeline.can_make(data, name)):
-        raise DataError(f"--exclude: {data.name} has no column {name!r}. {suggestion(name, data.fields)}", "columns")
-    with stage("prepare", "Finding the excluded candidates"):
-        exclusions = open_exclusions(pipeline, [pipeline.open_table(one) for one in exclude])
-        candidates = RecordSource.of_ids(data.fragments, log.user, log.item, pipeline.model.preparation.key_rules)
-        return mark_excluded(candidates, exclusions, pipeline.runtime)
 
 
 def rank_catalogue(

@@ -183,5 +183,5 @@ def _best_of(
         rows, _ = best_first(picks.users, picks.scores, lambda tied: cells.ranks(items[0].take(tied)), top, limit)
         return _Best(picks.take(rows)._replace(items=rows), items, np.append(one.keys, other.keys), limit)
 
-    found = (_Best(part.top(users, top, advance=advance), written, part.keys, part.limit) for part, written in parts)
+    found = (_Best(part.top(users, top, advance), written, part.keys, part.limit) for part, written in parts)
     return reduce(merged, found)

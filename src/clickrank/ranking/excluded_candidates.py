@@ -8,9 +8,15 @@ import pyarrow as pa
 from clickrank.columns.names import INTERNAL
 from clickrank.engines.partitioning import row_shards
 from clickrank.engines.runtime import Runtime
+from clickrank.errors import ConfigError, DataError, suggestion
+from clickrank.io.dataset import Dataset
 from clickrank.io.fragments import Fragment, locate, sidecar_file
 from clickrank.io.user_records import RecordSource, received_records
+from clickrank.messages.progress import stage
 from clickrank.numerics.arrays import Array, KeyIndex, combine, shard_rows
+from clickrank.ranking.catalogue_inputs import open_exclusions
+from clickrank.scoring.arguments import Input
+from clickrank.scoring.scoring_pipeline import ScoringPipeline
 from clickrank.storage.location import Location
 from clickrank.transforms.sidecars import send_to_fragments
 
@@ -18,8 +24,21 @@ EXCLUDED = f"{INTERNAL}excluded"
 _ROW_IDS = pa.schema({"id": pa.int64()})
 
 
-def mark_excluded(candidates: RecordSource, exclusions: RecordSource, runtime: Runtime) -> list[Fragment]:
-    """Returns the candidates' fragments with the column `EXCLUDED`. A null id matches nothing."""
+def with_exclusions(pipeline: ScoringPipeline, data: Dataset, exclude: Sequence[Input]) -> list[Fragment]:
+    """Returns the fragments of the prepared candidates, with the column `EXCLUDED`."""
+    log = pipeline.log
+    if not (log.user and log.item):
+        raise ConfigError("--exclude needs a model that was trained with `log.user` and `log.item`.", "usage")
+    for name in (name for name in (log.user, log.item) if not pipeline.can_make(data, name)):
+        raise DataError(f"--exclude: {data.name} has no column {name!r}. {suggestion(name, data.fields)}", "columns")
+    with stage("prepare", "Finding the excluded candidates"):
+        exclusions = open_exclusions(pipeline, [pipeline.open_table(one) for one in exclude])
+        candidates = RecordSource.of_ids(data.fragments, log.user, log.item, pipeline.model.preparation.key_rules)
+        return _mark_excluded(candidates, exclusions, pipeline.runtime)
+
+
+def _mark_excluded(candidates: RecordSource, exclusions: RecordSource, runtime: Runtime) -> list[Fragment]:
+    """A null id matches nothing."""
     sources, fragments = {"candidates": candidates, "exclusions": exclusions}, candidates.fragments
     rows = candidates.rows + exclusions.rows
     engine, folder = runtime.engine(rows), runtime.folder("excluded")

@@ -17,14 +17,13 @@ from clickrank.models.top_k.index_search import IndexSearch, UserParts
 from clickrank.models.top_k.item_index import ItemParts, side_by_side
 from clickrank.models.top_k.ordering import Limit, best_first
 from clickrank.models.top_k.ranker import Ranker
-from clickrank.models.top_k.terms import ItemTerms, Records, Users, UserTerms
+from clickrank.models.top_k.terms import ItemTerms, Users, UserTerms
 from clickrank.numerics.arrays import Array, KeyIndex, offsets_of
 
 _PAIRS_PER_BLOCK = 500_000
 _ENTRIES_PER_BLOCK = 5_000_000
 _PAIRS_PER_STEP, _FEWEST_USERS = 500_000_000, 1024
 _USERS_WITH_TERMS = 2048
-Exclusions, NO_EXCLUSIONS = Records, Records.none()
 
 
 class Picks(NamedTuple):
@@ -83,16 +82,10 @@ class Catalogue:
         other._set_terms(terms)
         return other
 
-    def top(
-        self,
-        users: Users | pa.Table,
-        k: int,
-        exclusions: Records = NO_EXCLUSIONS,
-        advance: Callable[[float], None] = lambda pairs: None,
-    ) -> Picks:
+    def top(self, users: Users | pa.Table, k: int, advance: Callable[[float], None] = lambda pairs: None) -> Picks:
         """`advance` is told of the pairs that are done. A bare table will do for users who have no records."""
         if not isinstance(users, Users):
-            users = Users(users, np.zeros(len(users), np.uint64), exclusions)
+            users = Users(users, np.zeros(len(users), np.uint64))
         if not (k := min(k, self._longest)):
             return Picks.joined([])
         find, size = self._scored, max(1, _PAIRS_PER_BLOCK // len(self.keys))
