@@ -53,7 +53,7 @@ def test_each_user_gets_the_best_items_in_order(seed, users, items, k, spread, v
         numbers=random.permutation(items),
         values=sparse.csr_array(amounts if seed % 2 else np.abs(np.sign(amounts))),
         vectors=whole_numbers(random, (items, rank)),
-        kinds=random.integers(seed % 3 > 0, 9, items).astype(np.int32) * bool(most),
+        kinds=random.integers(seed % 3 > 0, 9 if seed % 5 else 200, items).astype(np.int32) * bool(most),
     )
     own = np.where(random.random((users, items)) < excluded, -np.inf, 3 * whole_numbers(random, (users, items), own))
     weights, vectors = (

@@ -17,7 +17,7 @@ from clickrank.ranking.catalogue_table import KEPT, CatalogueTable
 from clickrank.ranking.rules import RuleColumns, Rules
 from clickrank.scoring.score_rows import GoodRows
 from clickrank.scoring.scoring_pipeline import ScoringPipeline
-from clickrank.scoring.write_scores import originals_of as originals_of
+from clickrank.scoring.write_scores import originals_of
 from clickrank.storage.location import Location
 from clickrank.transforms.rows.bad_rows import Quarantine
 from clickrank.transforms.rows.duplicates import first_repeated

@@ -8,7 +8,7 @@ from scipy import sparse
 
 from clickrank.models.top_k.item_index import ItemParts, as_rows, index_items, norms
 from clickrank.models.top_k.kernel import LANES, Queries, Span, offer_own_items, scan_groups
-from clickrank.models.top_k.shortlists import Shortlists, finish
+from clickrank.models.top_k.shortlists import FULL_KINDS, Shortlists, finish
 from clickrank.numerics.arrays import Array, uniform
 
 _USERS_PER_PRODUCT, _ITEMS_PER_PRODUCT = 256, 4096
@@ -54,7 +54,8 @@ class IndexSearch:
         while len(pending):
             for start in range(0, len(pending), size):
                 some = pending[start : start + size]
-                lists.sizes[:], lists.cutoffs[: len(some)], lists.cutoff_numbers[:] = 0, guesses[some], 2**31 - 1
+                lists.sizes[:] = lists.full_kinds[:] = 0
+                lists.cutoffs[: len(some)], lists.cutoff_numbers[:] = guesses[some], 2**31 - 1
                 self._search(queries, some, lists, lines, has_amounts)
                 finish(lists, some, scores, numbers)
             pending = np.flatnonzero((numbers[:, -1] < 0) & (guesses > -np.inf))
@@ -110,4 +111,6 @@ class IndexSearch:
             kinds=self._kinds,
             most_per_kind=min(self._most_per_kind or k, k),
             kind_counts=np.zeros(self._kinds.max(initial=0) + 1, np.int32),
+            full_kinds=np.zeros((users, FULL_KINDS), np.int32),
+            kind_cutoffs=np.zeros((users, FULL_KINDS)),
         )

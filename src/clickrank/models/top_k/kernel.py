@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from clickrank.models.top_k.shortlists import Shortlists, beats, cut
+from clickrank.models.top_k.shortlists import FULL_KINDS, Shortlists, beats, cut
 from clickrank.numerics.arrays import Array
 from clickrank.numerics.compiled import compiled
 
@@ -124,7 +124,7 @@ def scan_groups(index: ItemIndex, queries: Queries, span: Span, lists: Shortlist
     group_offsets, item_scores, item_numbers, amounts = index.group_offsets, index.scores, index.numbers, index.amounts
     (offsets, values, least), (own_offsets, own_items, _) = index.least, queries.own
     greatest, are_varied, amount_offsets, norms = index.greatest, index.is_varied, index.amount_offsets, index.norms
-    scores, numbers, sizes, slot_cutoffs, cutoff_numbers, kinds, most_per_kind, _ = lists
+    scores, numbers, sizes, slot_cutoffs, cutoff_numbers, kinds, most_per_kind, _, full_kinds, kind_cutoffs = lists
     user_vectors, item_vectors = queries.vectors, index.vectors
     products, width = span.products.ravel(), span.products.shape[1]
     crosses, totals, cutoffs = np.zeros(LANES), np.zeros(LANES), np.zeros(LANES)
@@ -160,16 +160,18 @@ def scan_groups(index: ItemIndex, queries: Queries, span: Span, lists: Shortlist
             else:
                 for each in range(LANES):
                     contenders |= np.uint64(best + crosses[each] >= cutoffs[each]) << np.uint64(each)
-            room = stop - start
-            if len(kinds) and not is_varied and kinds[item_numbers[start]]:
-                room = most_per_kind  # A group's items are of one kind.
+            kind = kinds[item_numbers[start]] if len(kinds) else 0  # A group's items are of one kind.
+            room, cell = most_per_kind if kind and not is_varied else stop - start, kind % FULL_KINDS
             while contenders:
                 lane = _DE_BRUIJN_SHIFTS[(contenders & -contenders) * _DE_BRUIJN >> np.uint64(58)]  # the lowest set bit
                 contenders &= contenders - np.uint64(1)
                 user, slot, cross, taken = users[lane], slots[lane], crosses[lane], 0
+                bound = totals[lane] if width else best + cross
+                if kind and full_kinds[slot, cell] == kind and bound < kind_cutoffs[slot, cell]:
+                    continue
                 own_start, own_stop = own_offsets[user], own_offsets[user + 1]
                 if width:
-                    if not beats(totals[lane], item_numbers[start], cutoffs[lane], cutoff_numbers[slot]):
+                    if not beats(bound, item_numbers[start], cutoffs[lane], cutoff_numbers[slot]):
                         continue
                     cross += _dot(user_vectors, user, item_vectors, start)
                 elif is_varied:

@@ -7,6 +7,7 @@ import numpy as np
 from clickrank.numerics.arrays import Array
 from clickrank.numerics.compiled import compiled
 
+FULL_KINDS = 64
 _FULLEST_BUCKET = 24
 
 
@@ -24,6 +25,10 @@ class Shortlists(NamedTuple):
     most_per_kind: int
     kind_counts: Array
     """Zeros, one for each code, to count in."""
+    full_kinds: Array
+    """For each slot, some of the kinds that have reached their limit, each at its code modulo `FULL_KINDS`."""
+    kind_cutoffs: Array
+    """The score that a further item of such a kind has to reach."""
 
 
 @compiled
@@ -66,6 +71,9 @@ def _keep_best(lists: Shortlists, slot: int) -> int:
         kind = kinds[numbers[place]]
         if kept < k and (kind == 0 or counts[kind] < lists.most_per_kind):
             counts[kind] += 1
+            if kind and counts[kind] == lists.most_per_kind:
+                lists.full_kinds[slot, kind % FULL_KINDS] = kind
+                lists.kind_cutoffs[slot, kind % FULL_KINDS] = scores[place]
             scores[kept], numbers[kept] = scores[place], numbers[place]
             kept += 1
     for place in range(kept):
@@ -88,9 +96,9 @@ def _sort_in_buckets(scores: Array, numbers: Array, size: int) -> bool:
     for bucket in buckets:
         starts[bucket + np.uint32(1)] += 1
     total = fullest = 0
-    for bucket in range(last + 2):
-        total, fullest = total + starts[bucket], max(fullest, starts[bucket])
-        starts[bucket] = total
+    for step in range(last + 2):
+        total, fullest = total + starts[step], max(fullest, starts[step])
+        starts[step] = total
     if fullest > _FULLEST_BUCKET:
         return False
     spread_scores, spread_numbers = np.empty(size), np.empty(size, numbers.dtype)
