@@ -9,6 +9,7 @@ from click.testing import CliRunner
 
 from clickrank.cli import main
 from clickrank.cli.init import sample
+from tests.fixtures.taste_clicks import taste_clicks
 from tests.support import Project, click_log, run_command
 
 LOG = click_log(rows=3000)
@@ -53,7 +54,9 @@ def test_each_column_gets_its_use_and_the_config_runs(project, name):
         "multi": {"tags": "|"},
         "text": ["title"],
         "vector": ["embedding"],
+        "auto_crosses": True,
     }
+    assert config["model"] == {"factors": "auto"}
     why = {"impression": "row id", "serial": "row id", "site": "the same", "unused": "empty"}
     why |= dict.fromkeys(["dwell", "bought", "clicked_at"], "gives the label away")
     assert all(words in summary["left_out"][column] for column, words in why.items())
@@ -177,9 +180,25 @@ def test_a_name_that_only_contains_click_is_no_label(tmp_path):
     project = Project(tmp_path)
     path = project.write("log.parquet", clicks_alone())
     config, summary = drafted(project, path)
-    assert (summary["status"], "label" in config["log"], "model" in config) == ("incomplete", False, False)
-    assert "no label column" in summary.findings["needs_setting"]
+    assert (summary["status"], "label" in config["log"], config["log"]["clicks_only"]) == ("drafted", False, True)
+    assert not config.keys() & {"features", "model"}
     assert "11 different values" in run_command("init", path, "--label", "click_country", expect=3)["error"]
+
+
+@pytest.mark.parametrize("name", ["position", "event_type", "impression_id"])
+def test_a_log_with_signs_of_other_rows_is_not_taken_for_clicks(tmp_path, name):
+    project = Project(tmp_path)
+    path = project.write("log.parquet", clicks_alone().assign(**{name: np.arange(3000) % 5 + 1}))
+    assert "--clicks-only" in drafted(project, path)[1].findings["needs_setting"]
+    config, summary = drafted(project, path, "--clicks-only")
+    assert (summary["status"], config["log"]["clicks_only"], "position" in config["log"]) == ("drafted", True, False)
+
+
+def test_pairs_without_times_are_split_at_random_and_train(tmp_path):
+    project = Project(tmp_path)
+    config, _ = drafted(project, project.write("log.csv", taste_clicks()[["user", "item"]]))
+    assert (config["log"]["clicks_only"], config["split"]) == (True, {"by": "random"})
+    assert project.train()["status"] == "published"
 
 
 @pytest.mark.parametrize("label", ["click", "ad_clicked", "click_flag", "converted_7d", "accepted"])
@@ -187,15 +206,15 @@ def test_ids_and_codes_are_categories_beside_any_label(tmp_path, label):
     project = Project(tmp_path)
     config, _ = drafted(project, project.write("log.parquet", clicks_alone().assign(**{label: LOG["click"]})))
     assert [config["log"][role] for role in ("label", "user", "item")] == [label, "click_uid", "click_article_id"]
-    assert config["features"].keys() == {"categorical", "binned"}
+    assert config["features"].keys() == {"categorical", "binned", "auto_crosses"}
     assert config["features"]["binned"] == ["bid", "n_user", "views_in_region"]
 
 
 def test_globo(tmp_path, shared_data):
     config, summary = drafted(Project(tmp_path), shared_data / "globo/clicks.parquet")
-    assert "no label column" in summary.findings["needs_setting"]
+    assert (summary["status"], config["log"]["clicks_only"]) == ("drafted", True)
     assert (config["log"]["user"], config["log"]["item"]) == ("user_id", "click_article_id")
-    assert config["features"]["binned"] == ["session_size"]
+    assert (config["log"]["time"], config["log"]["time_format"]) == ("click_timestamp", "epoch_millis")
 
 
 def test_floats_too_large_for_an_id_are_no_categories(tmp_path):

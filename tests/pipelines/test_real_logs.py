@@ -43,7 +43,7 @@ def test_movielens(project, shared_data, engine):
     run("rank", *files, "--output", project.folder / "lists")
     lists = pd.read_parquet(project.folder / "lists").groupby("userId").movieId.apply(frozenset)
     recall = np.mean([len(lists[user] & films) / len(films) for user, films in liked.items()])
-    assert recall >= 0.085
+    assert recall > 0.091
     assert lists.nunique() > 10
 
 

@@ -119,7 +119,8 @@ def test_the_gate_rejects_worse_catalogue_lists_whatever_the_log_loss(project):
     assert project.train(None, "--set", "model.l2=1.1e-4")["gate"]["catalogue"]["standing"] == "tied"
     current = project.current
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("clickrank.ranking.fit_exposure._choose", lambda *_: (500.0, None))
+        patch.setattr("clickrank.ranking.fit_exposure._choices", lambda *_: [(500.0, None)])
+        patch.setattr("clickrank.ranking.fit_exposure._strength", lambda *_: 0.0)
         summary = project.train(None, "--set", "model.l2=1.2e-4", expect=4)
     assert [code for code in summary.findings if code.startswith("worse_than")] == ["worse_than_current_catalogue"]
     assert project.current == current

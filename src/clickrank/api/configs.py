@@ -7,11 +7,10 @@ from typing import Any, TypeAlias
 
 from clickrank.config import Config
 from clickrank.config.loading import config_of, read_settings
+from clickrank.config.schema import FRAME_PATH
 from clickrank.errors import ConfigError
 
 ConfigLike: TypeAlias = str | os.PathLike[str] | Mapping[str, Any] | Config
-FRAME_PATH = "dataframe://log"
-"""What a run records as `log.path` when its log was a frame."""
 
 
 def as_config(given: ConfigLike, overrides: Iterable[str] = (), needs_log: bool = True) -> Config:

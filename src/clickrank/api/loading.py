@@ -9,6 +9,7 @@ from clickrank.api.configs import ConfigLike, as_config
 from clickrank.api.frames import is_on_spark, spark_or_arrow
 from clickrank.columns.names import Names
 from clickrank.config import Config
+from clickrank.config.schema import CLICK_SIGNALS
 from clickrank.config.uris import absolute
 from clickrank.errors import ConfigError
 from clickrank.io.fragments import nested_fields
@@ -104,7 +105,7 @@ class LoadedModel(Model):
         given = Names(name for table in tables for name, _ in nested_fields(table.schema))
         derived, inputs = Names(log.derive), Names(self.preparation.types)
         return all(
-            name == log.position or (given.has(name) and not (derived.has(name) and inputs.has(name)))
+            name in (log.position, CLICK_SIGNALS) or (given.has(name) and not (derived.has(name) and inputs.has(name)))
             for name in self.columns
         )
 

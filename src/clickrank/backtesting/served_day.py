@@ -21,6 +21,7 @@ from clickrank.models.model import Model
 from clickrank.models.scorer import Scorer
 from clickrank.numerics.arrays import Array, scramble
 from clickrank.ranking.held_out_catalogue import measure_catalogue
+from clickrank.ranking.signal_rounds import as_of_test
 from clickrank.registry.champion import is_prepared_alike, prepare_test_rows, refuse_other_outputs, served_on_test_rows
 from clickrank.training.training_data import TrainingData
 from clickrank.transforms.prepare import Prepared
@@ -74,7 +75,8 @@ def measure_day(
     refuse_other_outputs(other or model, model)
     lists = {}
     if data.rows_of(Part.TRAIN).fragments:
-        lists["catalogue"] = measure_catalogue(config, data, model, other, runtime, findings)
+        ours, *theirs = (as_of_test(one, data, runtime) for one in models)
+        lists["catalogue"] = measure_catalogue(config, data, ours, theirs[0] if theirs else None, runtime, findings)
     sums: dict[str, Any] = {"rows": sum(rows.counts), "losses": None}
     if not log.clicks_only:
         own = [_own_rows(one, config, data, runtime, findings) for one in models]

@@ -13,6 +13,10 @@ from clickrank.config.uris import absolute
 MAX_CROSS_COLUMNS = 5
 CLICKED = "clicked"
 """The label column that `[log.clicks]` adds."""
+CLICK_SIGNALS = "click_signals"
+"""The column that holds what the signals of a clicks-only log say about a user and an item."""
+FRAME_PATH = "dataframe://log"
+"""What a run records as `log.path` when its log was a frame."""
 SOURCE_ROW = "source_row"
 """The request column that `[log.explode]` adds, unless `log.request` names another."""
 
@@ -464,6 +468,9 @@ class Config(Section):
             ),
             "`features.relative` compares the rows of a request, so it needs `log.request`": (
                 bool(features.relative) and not log.request
+            ),
+            "`features.auto_crosses` judges crosses on validation rows, so it needs a split that has them": (
+                features.auto_crosses and not self.split.size("validation")
             ),
             '`rank.position = "logged"` needs `log.position`': self.rank.position == "logged" and not log.position,
             '`log.time` is needed to split by time. Name the column, or set `split.by = "none"`': (

@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from clickrank.columns import cells
 from clickrank.columns.names import ByName, unique
+from clickrank.config.schema import CLICK_SIGNALS
 from clickrank.errors import ConfigError, DataError, listing, suggestion
 from clickrank.io.fragments import FRAGMENT_ROWS, nested_fields
 from clickrank.models.exposure import Exposure
@@ -35,8 +36,8 @@ class Training:
     chosen_until: int | None = None
     """The penalty and the thresholds were chosen on rows before this time."""
     end: int | None = None
-    groups: tuple[str, float] | None = None
-    """The column of a split by group, and the test share."""
+    groups: tuple[str | tuple[str, str], float] | None = None
+    """The column of a split by group or the two of a random split, and the test share."""
     unseen: dict[str, float] = field(default_factory=dict)
     """By feature, the share of held-out values that had no weight."""
     std_errors: str | None = None
@@ -109,10 +110,11 @@ class Model:
             pairs = np.stack([cells.key_hashes(ids, rules) for ids in prepared_columns(exclude, [user, item]).columns])
             exclusions = Records.among(user_keys, pairs)
         ranker = self.ranker(self.output(label), items.column_names)
-        terms = self.with_exposure(exposure).for_items(item_keys)
-        catalogue = Catalogue(ranker, items, cells.whole(items[item]), item_keys, terms)
-        picks = catalogue.top(Users(users, user_keys, exclusions), k)
-        return listed(self.scorer, picks, {user: users[user].take(picks.users), item: items[item].take(picks.items)})
+        terms = self.with_exposure(exposure)
+        catalogue = Catalogue(ranker, items, cells.whole(items[item]), item_keys, terms.for_items(item_keys))
+        picks = catalogue.top(Users(users, user_keys, exclusions, terms.history(user_keys)), k)
+        ids = {user: users[user].take(picks.users), item: items[item].take(picks.items)}
+        return listed(self.scorer, picks, ids, self.scorer.has_probabilities)
 
     def ranker(self, output: int, item_columns: Collection[str]) -> Ranker:
         """Prepares the top-K search for one output. The items give these columns, and the users give the others."""
@@ -132,7 +134,9 @@ class Model:
 
     def with_exposure(self, weight: float | None) -> Exposure:
         assert self.exposure, "A model that knows its items has their exposure."
-        return self.exposure if weight is None else replace(self.exposure, weight=weight)
+        if weight is not None and self.preparation.log.clicks_only:
+            raise ConfigError("A clicks-only model has no impressions, so it takes no exposure weight.", "usage")
+        return self.exposure if weight is None else replace(self.exposure, weight=weight, signals=None)
 
     def output(self, label: str | None) -> int:
         """Returns the number of the class or label that orders a list."""
@@ -151,6 +155,11 @@ class Model:
         if position:
             users = users.select([name for name in users.column_names if name != position])
             users = users.append_column(position, pa.repeat(self.preparation.top_position, len(users)))
+        if self.preparation.log.clicks_only:  # In a catalogue the signals are added to the logit, and not part of it.
+            users, items = (
+                one.select([name for name in one.column_names if name != CLICK_SIGNALS]) for one in (users, items)
+            )
+            users = users.append_column(CLICK_SIGNALS, pa.repeat(0.0, len(users)))
         offered = ByName(nested_fields(items.schema))
         of_items = unique(
             [item, *(name for name in self.columns if offered.has(name) and name not in (user, position))]

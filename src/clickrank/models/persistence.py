@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
@@ -34,6 +35,7 @@ class _Encoder(BaseModel):
 class _Exposure(BaseModel):
     weight: float
     window_days: int | None
+    has_signals: bool = False
 
 
 class _Description(BaseModel):
@@ -101,6 +103,10 @@ def save_model(model: Model, folder: Location) -> None:
     (folder / "weights.parquet").write_table(table, **options)
     if model.exposure:
         (folder / "items.parquet").write_table(model.exposure.items)
+    if model.exposure and model.exposure.signals:
+        from clickrank.signals.stored import save_signals
+
+        save_signals(model.exposure.signals, folder / "signals")
     if model.history:
         model.history.copy(folder / "history")
     (folder / "model.json").write_json(description.model_dump(mode="json"))
@@ -115,11 +121,23 @@ def load_model(folder: Location) -> Model:
         scorer, std_errors = _scorer(description, coefficients, table)
     except (IndexError, KeyError, TypeError, ValueError, pa.ArrowException) as error:
         raise _damaged(file, error) from None
-    exposure = None
-    if description.exposure:
-        exposure = Exposure(items=_read_table(folder / "items.parquet"), **dict(description.exposure))
+    scorer = replace(scorer, has_probabilities=not description.preparation.log.clicks_only)
+    exposure = _exposure(description.exposure, folder) if description.exposure else None
     history = _history(folder / "history", len(description.preparation.history.keys))
     return Model(scorer, coefficients, description.preparation, description.training, std_errors, history, exposure)
+
+
+def _exposure(stored: _Exposure, folder: Location) -> Exposure:
+    exposure = Exposure(stored.weight, stored.window_days, _read_table(folder / "items.parquet"))
+    if not stored.has_signals:
+        return exposure
+    from clickrank.signals.stored import load_signals
+
+    try:
+        with _reading(folder / "signals"):
+            return replace(exposure, signals=load_signals(folder / "signals"))
+    except (IndexError, KeyError, TypeError, ValueError) as error:
+        raise _damaged(folder / "signals", error) from None
 
 
 def _scorer(description: _Description, coefficients: pa.Table, table: pa.Table) -> tuple[Scorer, Array | None]:

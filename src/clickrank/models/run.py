@@ -13,6 +13,7 @@ from clickrank.storage.location import Location
 from clickrank.transforms.daily_sums import Daily
 
 MANIFEST = "manifest.json"
+JUDGED = "judged"
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,11 @@ class Run:
         if not (self.folder / "model").exists() and self.manifest.get("status") == "refused":
             raise ConfigError(f"The run {self.id} has no model: it was refused. See `clickrank runs`.", "run")
         return load_model(self.folder / "model")
+
+    @cached_property
+    def judged_model(self) -> Model:
+        """The model as the gate judged it, before `refit = "all"` fitted it to the test rows too."""
+        return load_model(self.folder / JUDGED) if (self.folder / JUDGED).exists() else self.model
 
     def daily(self) -> Daily | None:
         """Returns the daily sums of the log that it read. Without them the checks only have fewer days to compare."""

@@ -12,6 +12,7 @@ from typing import Literal, TypeAlias
 import numpy as np
 import pyarrow as pa
 
+from clickrank.errors import ConfigError
 from clickrank.features.batches import batches
 from clickrank.features.encoder import Encoder
 from clickrank.features.feature import Feature
@@ -23,6 +24,10 @@ from clickrank.models.calibration import Calibration
 from clickrank.numerics.arrays import Array
 
 Kind: TypeAlias = Literal["binary", "multinomial", "multilabel"]
+NO_PROBABILITY = (
+    "This model was trained on a clicks-only log, so it has no click probability. Its scores only order the items of "
+    "one user."
+)
 _RANK_PER_OUTPUT = 4  # A row's summed vector of this length takes as much memory as an output does.
 
 
@@ -40,6 +45,8 @@ class Scorer:
     calibration: Calibration | None = None
     factors: Factors | None = None
     """The low-rank interactions. Only a binary model has them."""
+    has_probabilities: bool = True
+    """A model of a clicks-only log has none. Its logit only orders a user's items."""
 
     @property
     def rank(self) -> int:
@@ -110,6 +117,8 @@ class Scorer:
         return self.calibration(logits) if self.calibration else logits
 
     def probabilities(self, logits: Array) -> Array:
+        if not self.has_probabilities:
+            raise ConfigError(NO_PROBABILITY, "no_probability")
         return np.exp(log_softmax(logits)) if self.kind == "multinomial" else sigmoid(self.calibrated(logits))
 
     def ordering(self, logits: Array, output: int) -> Array:
@@ -120,6 +129,8 @@ class Scorer:
 
     def output_columns(self, logits: Array) -> dict[str, Array | pa.Array]:
         """Returns the columns that `score` adds to its input."""
+        if not self.has_probabilities:
+            return {"logit": logits[0]}
         probabilities = self.probabilities(logits)
         passes = (probabilities >= np.array(self.thresholds)[:, None]).astype(np.int32)
         if self.kind == "binary":

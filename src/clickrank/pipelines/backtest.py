@@ -3,6 +3,7 @@
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from datetime import datetime
+from functools import cached_property
 from zoneinfo import ZoneInfo
 
 from clickrank.backtesting.comparison import SIDES, compare_days, day_figures, verdict_of
@@ -20,6 +21,7 @@ from clickrank.errors import ConfigError, DataError
 from clickrank.messages.findings import Findings
 from clickrank.messages.progress import stage
 from clickrank.messages.summaries import Record
+from clickrank.models.model import Model
 from clickrank.pipelines.stored_run import RunInMemory
 from clickrank.pipelines.train import train_candidate
 from clickrank.ranking.held_out_catalogue import wants_catalogue
@@ -34,6 +36,11 @@ from clickrank.transforms.split.parts import TimeSplit
 @dataclass(frozen=True)
 class _ReplayedRun(RunInMemory):
     data: TrainingData
+    judged: Model
+
+    @cached_property
+    def judged_model(self) -> Model:
+        return self.judged
 
     def daily(self) -> Daily:
         return self.data.profile.daily
@@ -77,7 +84,9 @@ class _Schedule:
             return
         night.findings += (objections := candidate.verdict.objections)
         if not objections:
-            self.current = _ReplayedRun(Location.of("/") / as_of.isoformat(), candidate.model, candidate.data)
+            self.current = _ReplayedRun(
+                Location.of("/") / as_of.isoformat(), candidate.model, candidate.data, candidate.judged
+            )
         self.nights.append(night.summary("rejected" if objections else "published", self.current))
 
 

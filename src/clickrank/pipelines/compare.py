@@ -40,6 +40,12 @@ def compare(
     if run:
         config, end = _as_it_was(config, RunStore(config.output).run(run).manifest)
         as_of = as_of or end
+    if config.log.clicks_only:
+        raise ConfigError(
+            "`compare` needs a log of impressions. For a clicks-only log, `train` measures the lists beside "
+            "popularity, and `evaluate --lists` measures those of any other recommender.",
+            "usage",
+        )
     if not config.split.size("test"):
         raise ConfigError("`compare` needs test rows. Set `split.test`, with a split by time or by group.", "usage")
     data, checked = checked_log(config, None, as_of, runtime, findings)
@@ -51,7 +57,7 @@ def compare(
 
     lists = None
     if output == 0 and list_column(trained.model):  # Lists are ordered by the first label.
-        model = replace(trained.model, history=history, exposure=fit_exposure(config, data, trained))
+        model = replace(trained.model, history=history, exposure=fit_exposure(config, data, trained)[0])
         lists = measure_test_lists(config, data, model, None, runtime, findings)
     ranking = lists.summary() if lists else None
     note_losses(ranking, config.rank.position, findings)

@@ -1,6 +1,6 @@
 """Says what a model adds to its logit when it ranks a whole catalogue."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from clickrank.io.user_records import RecordSource
 from clickrank.messages.summaries import Record
@@ -22,4 +22,12 @@ class CatalogueTerms:
 def list_terms(pipeline: ScoringPipeline) -> CatalogueTerms:
     weight = pipeline.config.rank.exposure
     exposure = pipeline.model.with_exposure(None if weight == "auto" else float(weight))
-    return CatalogueTerms(exposure, exposure.summary())
+    if not (signals := pipeline.signals if exposure.signals else None):
+        return CatalogueTerms(exposure, exposure.summary())
+    from clickrank.signals.clicks import Clicks
+
+    exposure, history = (
+        replace(exposure, signals=signals),
+        RecordSource(signals.clicks.fragments(), Clicks.read_records),
+    )
+    return CatalogueTerms(exposure, exposure.summary(), history, is_personal=True)

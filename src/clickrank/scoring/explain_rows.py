@@ -48,12 +48,12 @@ def first_shares(pipeline: ScoringPipeline, input: str, number: int) -> list[dic
 def _explanations(scorer: Scorer, rows: Rows, number: int, first_row: int) -> list[dict[str, Any]]:
     logits = scorer.logits(rows.table)
     shares = scorer.explain(rows.table, number)
-    probabilities = scorer.probabilities(logits)[number]
+    probabilities = scorer.probabilities(logits)[number].tolist() if scorer.has_probabilities else [None] * len(rows)
     return [
         {
             "row": int(first_row + position),
             "logit": float(logits[number, at]),
-            "probability": float(probabilities[at]),
+            "probability": probabilities[at],
             "shares": {name: float(share[at]) for name, share in shares.items()},
         }
         for at, position in enumerate(rows.positions)

@@ -3,12 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
-from typing import Any
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
 from clickrank.columns import durations
 from clickrank.columns.names import Names, unique
 from clickrank.config import Config
-from clickrank.config.schema import CLICKED, Files
+from clickrank.config.schema import CLICK_SIGNALS, CLICKED, Files
 from clickrank.engines.protocol import Engine
 from clickrank.engines.runtime import Runtime
 from clickrank.errors import DataError
@@ -19,6 +20,7 @@ from clickrank.io.sources.discovery import find_source
 from clickrank.messages.findings import Findings
 from clickrank.messages.summaries import RowsSummary
 from clickrank.models.model import Model
+from clickrank.models.scorer import NO_PROBABILITY
 from clickrank.scoring.arguments import Input
 from clickrank.scoring.changed_keys import changed_format
 from clickrank.scoring.stored_transforms import StoredTransforms
@@ -32,6 +34,9 @@ from clickrank.transforms.raw.taken_rows import Selection
 from clickrank.transforms.rows.bad_rows import describe_quarantine, too_many_bad_rows
 from clickrank.transforms.rows.reader import RowReader
 from clickrank.transforms.side_tables import SideTable
+
+if TYPE_CHECKING:
+    from clickrank.signals.signals import Signals
 
 _NEARLY_ALL = 0.9
 
@@ -61,7 +66,7 @@ class ScoringPipeline:
         self._features = model.scorer.features
         history_keys = [name for key in model.preparation.history.keys for name in key]
         self.hints = column_hints(self.log, self._features, [*model.columns, *history_keys, *unique([by])], context)
-        given = durations.parse_as_of(as_of, self.log.timezone)
+        self.as_of = given = durations.parse_as_of(as_of, self.log.timezone)
         self.transforms = StoredTransforms(
             model.preparation, model.columns, config, self.hints, opened, runtime, findings, given, by
         )
@@ -81,6 +86,15 @@ class ScoringPipeline:
         """The period whose rows see all of the model's history. Later rows count as being in it."""
         plan, end = self.model.preparation.history, self.model.training.end
         return int(plan.period_of(end - 1, self.log.timezone)[0]) + plan.periods(plan.lag) if end else None
+
+    @cached_property
+    def signals(self) -> "Signals | None":
+        """The model's signals, with the clicks that the log has gained since it was trained."""
+        if not (self.model.exposure and self.model.exposure.signals):
+            return None
+        from clickrank.scoring.current_signals import current_signals
+
+        return current_signals(self, self.model.exposure.signals)
 
     def open(self, input: Input) -> Dataset:
         """Opens an input of impressions or candidates, which may be raw rows."""
@@ -108,6 +122,8 @@ class ScoringPipeline:
         values = {}
         if log.time and (now or not self._gives(data, log.time)):
             values[log.time] = self.now.isoformat()
+        if log.clicks_only and now:  # In a catalogue the signals are added to the logit, and not part of it.
+            values[CLICK_SIGNALS] = "0"
         if log.position and top is not None and (top_slot or not self._gives(data, log.position)):
             values[log.position] = repr(top).removesuffix(".0")
         return data.with_fragments(
@@ -153,9 +169,18 @@ class ScoringPipeline:
             finally:  # The sums are the one part of a model that is not in memory, and its run may have been pruned.
                 if self._list_history() != self._history_parts:
                     raise missing_history(self.model.history)
+        if self._lacks_signals(data, wanted) and self.signals:
+            from clickrank.scoring.current_signals import add_signals
+
+            self.findings.add("no_probability", NO_PROBABILITY)
+            fragments = add_signals(self, fragments, self.signals)
         return Ready(
             self.runtime.engine(data.rows), prepared.data.with_fragments(fragments), reader, prepared.unmatched
         )
+
+    def _lacks_signals(self, data: Dataset, wanted: Sequence[str]) -> bool:
+        is_given = data.fields.has(CLICK_SIGNALS) or any(one.hides(CLICK_SIGNALS) for one in data.fragments[:1])
+        return self.log.clicks_only and CLICK_SIGNALS in wanted and not is_given
 
     def _list_history(self) -> list[Location]:
         keys = range(len(self.model.preparation.history.keys))
@@ -212,6 +237,8 @@ class ScoringPipeline:
     def _inputs(self, data: Dataset, wanted: Sequence[str]) -> tuple[list[str], list[int]]:
         """Returns the columns that have to be prepared, and the history keys that are then looked up."""
         inputs: list[str | None] = list(wanted)
+        if self._lacks_signals(data, wanted):
+            inputs = [*(name for name in wanted if name != CLICK_SIGNALS), *self.model.identities()]
         looked_up = []
         for number, key in enumerate(self.model.preparation.history.keys):
             counts = history_columns(key)

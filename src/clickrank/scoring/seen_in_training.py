@@ -27,7 +27,7 @@ def note_overlap(pipeline: ScoringPipeline, run: Run, path: str, data: Dataset, 
     groups, count = run.model.training.groups, 0
     with suppress(DataError):  # The metrics need neither the manifest, the times nor the groups.
         count, evidence = _count_by_split(pipeline, run, path, data)
-    if not count and groups and not _has_times(pipeline, data):
+    if not count and groups and isinstance(groups[0], str) and not _has_times(pipeline, data):
         count = round(data.rows * (1 - unseen.get(groups[0], 1)))
         evidence = f"have a {groups[0]!r} that the model was trained on"
     if count:

@@ -25,6 +25,7 @@ def _show(summary: InitSummary) -> None:
 @click.argument("path", metavar="LOG", nargs=-1, required=True)
 @click.option("--label", metavar="COL", help='The click column, or a Spark SQL expression such as "rating >= 4".')
 @click.option("--clicks", metavar="P", help="The clicks, if they are logged apart from the impressions.")
+@click.option("--clicks-only", is_flag=True, help="Every row is a click. By default this is guessed.")
 @click.option("--time", metavar="COL", help="The column that says when each impression was shown.")
 @click.option("--time-format", metavar="PATTERN", help="A Spark pattern, epoch_seconds or epoch_millis.")
 @click.option("--timezone", metavar="ZONE", default="UTC", help="The zone of times that have none. By default, UTC.")
@@ -41,6 +42,7 @@ def init(
     _: Invocation,
     label: str | None,
     clicks: str | None,
+    clicks_only: bool,
     time: str | None,
     timezone: str,
     join: tuple[str, ...],
@@ -58,6 +60,8 @@ def init(
         raise ConfigError(f'--timezone: {timezone!r} is not a time zone such as "Europe/Paris".', "usage")
     if label and clicks:
         raise ConfigError("--clicks gives the label, so leave --label out.", "usage")
+    if clicks_only and (label or clicks):
+        raise ConfigError("With --clicks-only every row is a click, so leave --label and --clicks out.", "usage")
     if options["separator"] == r"\t":
         options["separator"] = "\t"
     if options["columns"]:
@@ -72,7 +76,7 @@ def init(
         raise ConfigError(f"--{option}: {problem['msg'].removeprefix('Value error, ')}.", "usage") from None
     from clickrank.cli.init.guess_config import Given, draft_config
 
-    given = Given(source, label, time, timezone, sides or (), stream[0] if stream else None)
+    given = Given(source, label, time, timezone, sides or (), stream[0] if stream else None, clicks_only)
     if not os.environ.get("SPARK_REMOTE"):  # Without a server, `init` need not import Spark.
         return draft_config(given, operator.call)
     from clickrank.io.sources.client_source import server_first

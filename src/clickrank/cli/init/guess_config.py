@@ -10,6 +10,7 @@ import numpy as np
 
 from clickrank.cli.init.draft import Draft
 from clickrank.cli.init.guess_clicks import Timed, draft_clicks
+from clickrank.cli.init.guess_clicks_only import draft_clicks_only
 from clickrank.cli.init.guess_events import SESSION_NAMES, draft_events
 from clickrank.cli.init.guess_features import Use, find_roles, use_of
 from clickrank.cli.init.guess_joins import joined_columns
@@ -37,6 +38,7 @@ _KINDS = {
 }
 _AMOUNTS = ("numeric", "binned")
 _ENOUGH_GROUPS = 100
+_NEEDLESS = Use(None, "not needed, as the lists are made from the clicks themselves")
 
 Reader: TypeAlias = Callable[..., Any]
 """Calls a function that opens files with its arguments, in the place where the files are."""
@@ -52,6 +54,7 @@ class Given:
     timezone: str
     joins: Sequence[str]
     clicks: str | None
+    clicks_only: bool
 
 
 def draft_config(given: Given, read: Reader) -> InitSummary:
@@ -61,12 +64,13 @@ def draft_config(given: Given, read: Reader) -> InitSummary:
     draft.set("", "output", _output(source.path), "a folder beside this file, or a URI")
     _describe_files(draft, source, sample)
     raw = columns_of(sample.columns)
-    lists = find_lists(raw, given.label, bool(given.clicks))
+    lists = None if given.clicks_only else find_lists(raw, given.label, bool(given.clicks))
     exploded = explode(draft, lists, raw) if lists else None
     columns = exploded.columns if exploded else raw
 
     label = Label([name for name in columns if folded(name) == CLICKED])  # The stream's label hides this column.
-    if not given.clicks:
+    clicks_only = not (given.label or given.clicks or exploded) and draft_clicks_only(draft, raw, given.clicks_only)
+    if not (given.clicks or clicks_only):
         label = label_of_items(draft, exploded, given.label) if exploded else find_label(draft, columns, given.label)
     others = ByName((name, column) for name, column in columns.items() if name not in label.columns)
     time, times = find_time(draft, others, given.time, source.time_format, given.timezone)
@@ -80,8 +84,8 @@ def draft_config(given: Given, read: Reader) -> InitSummary:
         label = draft_clicks(draft, given.clicks, clicks, others, times, given.timezone, look_up)
 
     unused = [column for column in others.values() if column is not time]
-    roles = _draft_roles(draft, unused, label, exploded)
-    if time:
+    roles = _draft_roles(draft, unused, label, exploded, clicks_only)
+    if time and not clicks_only:
         draft.suggest("log", "derive", {"hour_of_day": f"hour({quoted(time.name)})"}, "new columns, in Spark SQL")
     keys = [roles[role] for role in ("user", "item") if role in roles]
     for number, path in enumerate(given.joins, 1):
@@ -91,11 +95,21 @@ def draft_config(given: Given, read: Reader) -> InitSummary:
         columns = ByName(columns | {column.name: column for column in added})
         keys, unused = [*keys, key], unused + added
     is_timed = time is not None and split_by_time(draft, times, sample.is_whole, given.timezone)
-    is_validated = is_timed or _split_without_time(draft, roles, unused, bool(exploded))
+    if clicks_only and not is_timed:
+        draft.guess(
+            "split", "by", "random", "there are no times to split by, so some of each user's clicks are held out"
+        )
+    is_validated = is_timed or clicks_only or _split_without_time(draft, roles, unused, bool(exploded))
 
     candidates = [column for column in unused if column in keys or column not in roles.values()]
     uses = {one.name: _use(one, one in keys, label, times if is_timed else None, exploded) for one in candidates}
-    _list_features(draft, uses, roles)
+    if clicks_only:
+        # A column of the log would have to be given for each user or item that is ranked. A joined one comes by itself.
+        ids = [column.name for column in roles.values()]
+        uses = {name: _NEEDLESS if raw.has(name) else use for name, use in uses.items() if name not in ids}
+    has_features = _list_features(draft, uses)
+    if not (has_features or clicks_only):
+        draft.need("features", "categorical", ["item"], "No column can be a feature. Join a table that has some.")
     if exploded:
         if amounts := [name for name in exploded.names.values() if name in uses and uses[name].kind in _AMOUNTS]:
             draft.guess("features", "relative", amounts, "compared within each list: by rank, and to the median")
@@ -104,6 +118,9 @@ def draft_config(given: Given, read: Reader) -> InitSummary:
     draft_position(draft, roles, label.clicks, bool(exploded))
     if label.has_classes:
         draft.set("model", "kind", "multinomial")
+    elif is_validated and has_features:
+        draft.set("features", "auto_crosses", True, "finds the crosses that help on the validation rows")
+        draft.set("model", "factors", "auto", "low-rank interactions, if they help on the validation rows")
     if not is_validated:
         draft.guess("model", "l2", 0.001, "there are no validation rows to choose it on")
     rows = f"{'all ' * sample.is_whole}{sample.rows:,} rows of the log"
@@ -146,8 +163,12 @@ def _look_up(given: Given, sample: Sample, time: Column, read: Reader, keys: lis
     return Timed(columns, micros_of(columns[time.name], source.time_format or time.time_formats[0], given.timezone))
 
 
-def _draft_roles(draft: Draft, columns: list[Column], label: Label, exploded: Exploded | None) -> dict[str, Column]:
+def _draft_roles(
+    draft: Draft, columns: list[Column], label: Label, exploded: Exploded | None, clicks_only: bool
+) -> dict[str, Column]:
     roles = {role: column for role, column in find_roles(columns).items() if not _leak(column, label)}
+    if clicks_only:
+        roles = {role: column for role, column in roles.items() if role in ("user", "item")}
     if exploded:
         roles = {role: column for role, column in roles.items() if role not in ("item", "position")}
         # Each list is a request by itself. An id says the same only if no two lists share it.
@@ -200,14 +221,11 @@ def _use(column: Column, is_key: bool, label: Label, times: Array | None, explod
     return use
 
 
-def _list_features(draft: Draft, uses: dict[str, Use], roles: dict[str, Column]) -> None:
+def _list_features(draft: Draft, uses: dict[str, Use]) -> bool:
+    """Returns whether there are any."""
     by_kind = {kind: {name: use.detail for name, use in uses.items() if use.kind == kind} for kind in _KINDS}
     draft.left_out = {name: use.detail for name, use in uses.items() if not use.kind}
     for kind, details in by_kind.items():
         if details:
             draft.guess("features", kind, details if kind == "multi" else list(details), _KINDS[kind])
-    if not any(by_kind.values()):
-        draft.need("features", "categorical", ["item"], "No column can be a feature. Join a table that has some.")
-    user, item = (roles[role].name if role in roles else None for role in ("user", "item"))
-    if user in by_kind["categorical"] and (traits := [*by_kind["multi"], *([item] if item else [])]):
-        draft.suggest("features", "crosses", [[user, traits[0]]], "learns what each user likes, so lists differ")
+    return any(by_kind.values())

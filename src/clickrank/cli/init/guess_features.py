@@ -13,7 +13,7 @@ from clickrank.columns import cells
 
 _ID = r"_?(id|uuid|key|hash|idx)"
 _USER = r"(user|customer|visitor|member|viewer|reader)"
-_ITEM = r"(item|product|movie|film|article|video|song|track|listing|sku|creative|ad|news)"
+_ITEM = r"(item|product|movie|film|article|video|song|track|listing|sku|creative|ad|news|book|artist|game|venue)"
 _REQUEST = r"(request|visit|auction|page_?view|slate)"
 _ROLE_NAMES = {
     "user": rf"(.*_)?({_USER}({_ID})?|uid)",

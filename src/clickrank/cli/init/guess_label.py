@@ -30,8 +30,7 @@ _TRAIT_NAMES = rf"(.*_)?({_EVENTS}|mobile|desktop|tablet|new|weekend|holiday|gen
 _OUTCOME_NAMES = r"(.*_)?(rating|stars|reward|clicks?|label|target|outcome)"
 _COMPARISONS = {">=": operator.ge, "<=": operator.le, ">": operator.gt, "<": operator.lt, "=": operator.eq}
 _WITHOUT_LABEL = (
-    " If the clicks are in another table, name it with --clicks. If every row is a click, add the impressions that "
-    "were not clicked."
+    " If the clicks are in another table, name it with --clicks. If every row is a click, give --clicks-only."
 )
 _MOST_CLASSES = 100
 _BINS = 32
@@ -78,12 +77,21 @@ def _flags(columns: ByName[Column]) -> list[Column]:
     return [column for column in columns.values() if column.distinct <= 100 and column.clicks is not None]
 
 
+def may_have_label(columns: ByName[Column]) -> bool:
+    return named_label(columns) is not None or any(_possible_labels(columns))
+
+
+def _possible_labels(columns: ByName[Column]) -> tuple[list[Column], list[Column]]:
+    """Returns the yes-or-no columns that could be the label, and the others that are named like an outcome."""
+    flags = [column for column in _flags(columns) if column.distinct > 1 and could_be_label(column)]
+    return flags, [column for column in columns.values() if column.is_named(_OUTCOME_NAMES) and column not in flags]
+
+
 def _guessed(draft: Draft, columns: ByName[Column]) -> Label:
     if named := named_label(columns):
         draft.guess("log", "label", named.name, "from its name and its yes-or-no values")
         return Label([named.name], named.clicks)
-    flags = [column for column in _flags(columns) if column.distinct > 1 and could_be_label(column)]
-    outcomes = [column for column in columns.values() if column.is_named(_OUTCOME_NAMES) and column not in flags]
+    flags, outcomes = _possible_labels(columns)
     # Without a header there is no name to go by, and by custom the label comes first.
     is_custom = bool(flags) and flags[0].name == "c1"
     if is_custom or (len(flags) == 1 and not outcomes):

@@ -36,7 +36,7 @@ def find_time(
     if given:
         draft.set("log", "time", column.name)
     else:
-        draft.guess("log", "time", column.name, "when each impression was shown")
+        draft.guess("log", "time", column.name, "when each row happened")
     times = read_times(draft, "log", column, time_format, timezone)
     if times is not None:
         draft.set("log", "timezone", timezone, "for times without a zone, and for where days begin")
@@ -113,5 +113,5 @@ def split_by_time(draft: Draft, times: Array | None, is_whole: bool, timezone: s
 
 def _sizes(draft: Draft, size: str | float, why: str) -> bool:
     draft.guess("split", "validation", size, why)
-    draft.set("split", "test", size, "the newest rows, which are never trained on")
+    draft.set("split", "test", size, "the newest rows, on which the model is judged")
     return True

@@ -1,5 +1,7 @@
 """What every source of rows offers, whether it is files, a table or a streaming sink."""
 
+import hashlib
+import json
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -29,6 +31,12 @@ class Source(ABC):
     @abstractmethod
     def identity(self) -> Identity | None:
         """A record that changes whenever the rows do. None if the source cannot tell."""
+
+    @property
+    def version(self) -> str | None:
+        """A short digest of `identity`."""
+        identity = self.identity
+        return hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()[:32] if identity else None
 
     def within(self, period: Period) -> Self:
         """Leaves out what surely has no row in the period. Rows outside it may remain."""
