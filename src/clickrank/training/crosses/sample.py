@@ -10,6 +10,7 @@ from clickrank.columns import cells
 from clickrank.columns.names import unique
 from clickrank.engines.protocol import Broadcast
 from clickrank.evaluation.pointwise import yes_or_no
+from clickrank.glm.factors import logits_with
 from clickrank.glm.matrices import Matrix, OneHot
 from clickrank.io.fragments import Fragment
 from clickrank.models.scorer import Scorer
@@ -103,7 +104,8 @@ def _sample_partition(
             chance = chances[rows.labels.any(axis=0).astype(int)]
             kept = np.flatnonzero(draws < chance)
             matrices = [matrix.take(kept) for matrix in matrices]
-            logits, clicks = yes_or_no(scorer, scorer.logits_of(matrices, len(kept)), rows.labels[:, kept])
+            logits = logits_with(scorer.factors, matrices, scorer.weights, len(kept))
+            logits, clicks = yes_or_no(scorer, logits, rows.labels[:, kept])
             yield Batch(
                 [matrices[number] for number in features],
                 logits[outputs].astype(np.float32),
