@@ -26,9 +26,7 @@ def _finding(code: str, what: str, key: str, found: list[Suggestion]) -> Finding
     return Finding(
         code,
         f"The validation residuals show that {what}. Add `{_toml(best)}` to `features.{key}`. The validation log loss "
-        f"should fall by about {best.gain:.2g}, or {best.share:.1%}."
-        + f" Then try {also}." * bool(others)
-        + " `features.auto_crosses = true` adds what helps on its own.",
+        f"should fall by about {best.gain:.2g}, or {best.share:.1%}." + f" Then try {also}." * bool(others),
     )
 
 
