@@ -19,7 +19,7 @@ def train(task: Task, name: str = NAME, settings: Settings | None = None, submit
     """`clickrank train`. `settings` are further config keys, dotted."""
 
     def run(scratch: Path, options: Options) -> Measurement:
-        finished = run_command(["train"], {**_config(task), **(settings or {})}, scratch, options, submit)
+        finished = run_command(["train"], {**config_of(task), **(settings or {})}, scratch, options, submit)
         summary = finished.json()
         figures = {"test log loss": summary["metrics"]["test"]["log_loss"], **_fit_figures(summary)}
         return replace(_measure(finished), figures=figures)
@@ -31,7 +31,7 @@ def fit(task: Task, settings: Settings, optimum: float) -> Contender:
     """The fit stage of `clickrank train`, with its relative gap to `optimum`."""
 
     def run(scratch: Path, options: Options) -> Measurement:
-        finished = run_command(["train"], {**_config(task), **settings}, scratch, options)
+        finished = run_command(["train"], {**config_of(task), **settings}, scratch, options)
         summary = finished.json()
         figures = {"gap": summary["fit"]["objective"] / optimum - 1, **_fit_figures(summary)}
         return replace(_measure(finished), seconds=summary["seconds"]["fit"], figures=figures)
@@ -42,7 +42,7 @@ def fit(task: Task, settings: Settings, optimum: float) -> Contender:
 def apply_model(words: Sequence[str | Path], task: Task, models: Path) -> Contender:
     """A command that uses a model and takes `--output`. The model is trained first, into `models`."""
     settings = {"output": models}
-    return replace(command(NAME, words, _config(task) | settings, writes=True), set_up=train(task, settings=settings))
+    return replace(command(NAME, words, config_of(task) | settings, writes=True), set_up=train(task, settings=settings))
 
 
 def demo() -> Contender:
@@ -88,7 +88,7 @@ def _fit_figures(summary: Mapping[str, Any]) -> dict[str, float | str]:
     return {name: summary["fit"][name] for name in ("passes", "features") if "fit" in summary}
 
 
-def _config(task: Task) -> dict[str, Any]:
+def config_of(task: Task) -> dict[str, Any]:
     """None leaves a key at its default."""
     return {
         "log.path": task.path,

@@ -26,13 +26,17 @@ MOVIELENS = Task(
 
 
 def contests(options: Options) -> Iterator[Contest]:
+    for name, task in public_tasks():
+        contenders = [ours.train(task), peer("scikit-learn", "scikit_learn:train", task=task)]
+        yield Contest(name, contenders, count_start_up=True)
+
+
+def public_tasks() -> Iterator[tuple[str, Task]]:
     tasks = {"MovieLens": MOVIELENS}
     tasks |= {f"Open Bandit, {policy} policy": _open_bandit(policy) for policy in ("random", "bts")}
     for name, task in tasks.items():
         if task.path.exists():
-            yield Contest(
-                name, [ours.train(task), peer("scikit-learn", "scikit_learn:train", task=task)], count_start_up=True
-            )
+            yield name, task
         else:
             print(f"skipping {name}: there is no {task.path}", file=sys.stderr)
 
