@@ -122,7 +122,8 @@ class Lbfgs:
             if key not in self._preconditioners or self._preconditioners[key][0] != block:
                 # L1 slopes where the loss is flat, as between columns that sum alike. A ridge keeps that step short.
                 ridge = self._penalty.l2 + self._penalty.l1
-                self._preconditioners[key] = block, Preconditioner(self.curvature, ridge, movable)
+                gradient = self._penalty.gradient(self.point)
+                self._preconditioners[key] = block, Preconditioner(self.curvature, ridge, gradient, movable)
             solved[output] = self._preconditioners[key][1].solve(row, self._loss.sampled_hessian())
         return solved
 

@@ -19,20 +19,24 @@ _TINY = 1e-300
 # Rare indices that share a row each correct the same error, and together overshoot. Damping them by the full
 # number in a row is always safe; this share of it takes fewer passes.
 _DAMPING = 0.6
+_LONGEST_STEP = 3.0  # in the logit
 _EXCHANGE_DAMPING = 0.3  # Groups overlap, and so do their exchanges.
 
 
 class Preconditioner:
-    def __init__(self, curvature: Curvature, l2: Array, free: Array | None = None) -> None:
-        """`free` marks the indices that may move; by default all."""
+    def __init__(self, curvature: Curvature, l2: Array, gradient: Array, free: Array | None = None) -> None:
+        """`gradient` is the objective's at present. `free` marks the indices that may move; by default all."""
         self._l2 = l2
         self._damping = max(1.0, _DAMPING * curvature.crowding)
         nesting = curvature.nesting if free is None and curvature.crowding and l2[1:].all() else None
+        diagonal = curvature.diagonal
         if nesting:
             # `_Groups` damps what a group's values have in common, which leaves less for each value alone.
             share = _nested_share(nesting, curvature)
             self._damping += share * (max(1.0, curvature.crowding**0.5) - self._damping)
-        damped = self._damping * curvature.diagonal + l2
+            # Crosses predict many rows with certainty. One that is wrong has a slope, and no curvature to end the step.
+            diagonal = diagonal + np.abs(gradient).max(axis=0) / _LONGEST_STEP
+        damped = self._damping * diagonal + l2
         self._inverse = np.divide(1, damped, np.zeros(len(l2)), where=damped > _TINY)
         self._complete = [(span, l2[span.start]) for span in curvature.complete if free is None and l2[span.start]]
         if free is None:
@@ -41,8 +45,8 @@ class Preconditioner:
             kept = free[curvature.indices]
             block = curvature.block[np.ix_(kept, kept)]
         self._indices = curvature.indices[kept]
-        diagonal = block.diagonal() * (1 + _RIDGE) + l2[self._indices] + curvature.noise[kept]
-        np.fill_diagonal(block, np.where(diagonal > _TINY, diagonal, 1.0))
+        ridged = block.diagonal() * (1 + _RIDGE) + l2[self._indices] + curvature.noise[kept]
+        np.fill_diagonal(block, np.where(ridged > _TINY, ridged, 1.0))
         # The transpose is the upper triangle, in the order in which LAPACK works without a copy.
         with blas_threads(several=len(block) >= _WORTH_THREADS):
             self._factor = cho_factor(block.T, overwrite_a=True, check_finite=False)

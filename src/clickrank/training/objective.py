@@ -157,7 +157,11 @@ class Objective:
         squares, squared_totals = hessian.outside
         crowding = squared_totals / squares if squares else 0.0
         noise = left_out * diagonal[indices] / np.maximum(self._counts[indices], 1)
-        return Curvature(diagonal, hessian.mean(len(indices)), indices, crowding, noise, self._complete, self._nesting)
+        block = hessian.mean(len(indices))
+        # Where most rows are predicted with certainty, the sample may miss the few that have any curvature.
+        missed = np.maximum(diagonal[indices] - block.diagonal(), 0)
+        noise += missed * (missed / np.maximum(diagonal[indices], 1e-300))
+        return Curvature(diagonal, block, indices, crowding, noise, self._complete, self._nesting)
 
 
 def mean_loss(data: Encoded, loss: Loss, weights: Array) -> float:

@@ -19,8 +19,8 @@ _WEAKEST_PRIOR_PRECISION = 1e-4
 _STRONGEST_L2 = 10.0
 CONSTANT_L2 = 1e9
 _WORTHWHILE_GAIN = 1e-4
-_GAP_PER_GAIN = 0.05
-_MOST_LOOSENING = 100.0  # times the final tolerance, so that only a costly search is loosened
+_GAP_PER_GAIN = 0.12
+_MOST_LOOSENING = 200.0  # times the final tolerance, so that only a costly search is loosened
 _MOST_TIGHTENING = 1.5
 _COLUMN_ROUNDS = 4
 _COLUMN_GAIN = 5e-4
@@ -69,6 +69,9 @@ class Selection:
             # Under a very strong penalty any gain is small, so it is weighed against the gain so far.
             enough = _WORTHWHILE_GAIN * min(best.loss, 100 * abs(constant_loss - best.loss))
             gain = best.loss - trial.loss
+            # Stopping short acts as a penalty, so a loose fit may owe a gain below its gap to that alone.
+            if best.next_tolerance > self._fitter.rough_tolerance and gain < best.next_tolerance * best.loss:
+                break
             best = min(best, trial, key=lambda one: one.loss)
             if gain < enough:
                 break
