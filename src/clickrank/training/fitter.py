@@ -89,7 +89,10 @@ class Fitter:
         self.settings = settings
         self._save = save
         may_sample = isinstance(loss, Logistic) and settings.solver == "lbfgs" and bool(settings.l2) and not settings.l1
-        self.objective = Objective(data, loss, layout.counts, layout.complete, layout.nesting, may_sample)
+        # A fit of factors is not convex, and magnifies any difference in the weights that it starts from.
+        self.objective = Objective(
+            data, loss, layout.counts, layout.complete, layout.nesting, may_sample, is_repeatable=bool(settings.factors)
+        )
         self.tolerance = settings.tolerance or default_tolerance(int(layout.counts[0]), len(layout.counts))
         self._steps = start.steps
         self._counted = 0

@@ -27,6 +27,7 @@ _HESSIAN_PRODUCTS_PER_PARTITION = 2e8
 _BLOCK_SCALE = 4.5
 _SMALLEST_BLOCK, _LARGEST_BLOCK = 600, 4000
 _WHOLE_BLOCK = 1000  # A model this small gets exact Newton steps.
+_REPEATABLE_PRODUCTS = 2e8
 _SAMPLED_ROWS = 500_000  # With fewer rows, a sample is too small to show more than the block does.
 _SAMPLED_CROWDING = 1.5  # With fewer rare values in a row, the diagonal is good enough.
 _SAMPLED_BLOCK_SHARE = 0.55
@@ -68,8 +69,13 @@ class Objective:
         complete: tuple[slice, ...] = (),
         nesting: Nesting | None = None,
         may_sample: bool = False,
+        is_repeatable: bool = False,
     ) -> None:
-        """`counts` says how many rows have each index. The bias, which all have, comes first."""
+        """`counts` says how many rows have each index. The bias, which all have, comes first.
+
+        If it `may_sample`, the driver keeps a sample of a large log for `sampled_hessian`. If it `is_repeatable`, all
+        curvature of a small log comes from every row, so that no step depends on the partitioning.
+        """
         self._data = data
         self._loss = loss
         self._counts = counts
@@ -82,6 +88,8 @@ class Objective:
         self._latest: Point | None = None
         self._sampled: tuple[float, SampledHessian] | None = None
         per_row = counts.sum() / counts[0]
+        self._takes_every_row = is_repeatable and data.rows * per_row**2 <= _REPEATABLE_PRODUCTS
+        may_sample = may_sample and not self._takes_every_row
         # The block's cost grows with the cube of its size, and a pass's with the number of entries.
         size = int(np.clip(_BLOCK_SCALE * np.cbrt(per_row * data.rows), _SMALLEST_BLOCK, _LARGEST_BLOCK))
         self._indices = _most_frequent(counts, size if np.count_nonzero(counts) > _WHOLE_BLOCK else _WHOLE_BLOCK)
@@ -114,13 +122,17 @@ class Objective:
 
     def exact_hessian(self, weights: Array, indices: Array) -> Array:
         """Returns the lower triangle of the Hessian over every row, for a few indices."""
-        every_row = _Sample(indices, stride=1, partitions=frozenset(range(len(self._data.partitions))))
-        curvature = self._sweep(weights, every_row).curvature
+        curvature = self._sweep(weights, self._every_row(indices)).curvature
         assert curvature
         return curvature.block
 
+    def _every_row(self, indices: Array) -> _Sample:
+        return _Sample(indices, stride=1, partitions=frozenset(range(len(self._data.partitions))))
+
     def _sample(self) -> _Sample:
         count = len(self._data.partitions)
+        if self._takes_every_row:
+            return self._every_row(self._indices)
         # Each partition that takes part returns a whole block, so more do only for their rows or to share much work.
         for_rows = 4 * count * self._sample_rows / self._data.rows
         for_work = self._sample_products / _HESSIAN_PRODUCTS_PER_PARTITION
