@@ -22,6 +22,7 @@ from clickrank.config import load_config
 from clickrank.errors import ConfigError, DataError
 from clickrank.scoring.score_rows import GoodRows
 from tests.cluster.connect import connect_server
+from tests.fixtures.taste_clicks import CLICKS_ONLY, taste_clicks
 from tests.support import Project, click_log
 
 LOG = click_log(3000).drop(columns="tags")
@@ -160,6 +161,41 @@ def test_rules_and_kept_columns(by_commands):
     assert lists.sort_values(["user", "rank"])[columns].to_numpy().tolist() == expected[columns].to_numpy().tolist()
 
 
+def test_excluded_pairs_are_not_ranked(by_commands):
+    ranked = by_commands.model.rank(ROWS, exclude=ROWS[:10]).to_pandas()
+    left = ROWS.merge(ROWS[:10][["user", "item"]], how="left", indicator=True).query("_merge == 'left_only'")
+    assert sorted(ranked["number"]) == left["number"].tolist()
+
+
+@pytest.mark.filterwarnings("ignore:no_probability")
+def test_a_clicks_only_model(project, spark):
+    clicks = taste_clicks(2000)
+    project.configure(log=CLICKS_ONLY, features={})
+    run = clickrank.train(project.config, log=clicks[:1500])
+    assert "recall@10" in run._repr_html_()
+    users, items = clicks[["user"]].drop_duplicates()[:20], clicks[["item"]].drop_duplicates()
+    options = [
+        word
+        for name, rows in (("users", users), ("items", items))
+        for word in (f"--{name}", project.write(f"{name}.parquet", rows))
+    ]
+
+    def by_command(log):
+        project.write("log.parquet", log)
+        project.run("rank", *options, "--output", project.folder / "lists")
+        return pd.read_parquet(project.folder / "lists")
+
+    stored = by_command(clicks[:1500])
+    assert_same(run.model.top_k(users, items), stored, ["user", "rank"])
+    assert_same(project.model.top_k(spark.createDataFrame(users), items), stored, ["user", "rank"])
+    pairs = stored[["user", "item"]]
+    assert_same(project.model.score(pairs), project.apply("score", pairs), ["user", "item"])
+    newer = by_command(clicks)
+    assert not newer.equals(stored)
+    assert_same(clickrank.load(project.output, config=project.config).top_k(users, items), newer, ["user", "rank"])
+
+
+@pytest.mark.filterwarnings("ignore:same_list")
 def test_prepared_tables_are_ranked_as_they_are(project):
     project.train(LOG, log={"user": "user", "item": "item", "derive": {"price": "price / 10"}}, model={"l2": 0.01})
     raw = project.model.top_k(USERS, ITEMS, k=3)
@@ -176,6 +212,7 @@ def test_a_bad_row_is_refused_or_announced(trained):
         trained.model.score(rows[:10])
 
 
+@pytest.mark.filterwarnings("ignore:unseen")
 def test_a_config_says_where_the_side_tables_lie_today(by_commands, tmp_path):
     ITEMS.assign(brand="none").to_parquet(tmp_path / "items.parquet")
     moved = clickrank.load(by_commands.output, config=settings(tmp_path)).score(ROWS, keep="brand")

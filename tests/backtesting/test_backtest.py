@@ -11,6 +11,7 @@ from clickrank.cli import main
 from clickrank.io.sources.file_source import FileSource
 from clickrank.training import encoding
 from tests.fixtures.nightly import Nightly, day, impressions
+from tests.fixtures.taste_clicks import CLICKS_ONLY, taste_clicks
 
 SIDES = ("config", "against")
 ROLES = {"user": "user", "item": "item"}
@@ -109,6 +110,26 @@ def test_later_rows_change_no_night(tmp_path, spark, tables):
     assert found[0]["as_of"] == found[1]["as_of"]
     assert found[0]["fit"]["features"] == found[1]["fit"]["features"]
     assert_same_night(*found)
+
+
+def test_a_clicks_only_log(tmp_path):
+    """The real trainings get only the clicks before their night."""
+    project, clicks = Nightly(tmp_path).configure(log=CLICKS_ONLY, features={}), taste_clicks(3000)
+    project.write("log/all.parquet", clicks)
+    other = other_config(project, log=CLICKS_ONLY, features={}, split={"train": "1d"})
+    summary = project.run("backtest", "--days", 2, "--against", other.config)
+    assert "log_loss" not in summary["comparison"]
+    assert summary["comparison"]["catalogue"]["lists"] > 100
+    for night, served in zip(summary["nights"], [*summary["days"], None], strict=True):
+        earlier = clicks[clicks["time"] < night["as_of"]]
+        project.write("log/all.parquet", earlier)
+        assert_same_night(night, *real_nights(project, [night]))
+        if served:
+            pairs = clicks.drop_duplicates(["user", "item"]).query("time >= @night['as_of']")
+            users, items = pairs[["user"]].drop_duplicates(), earlier[["item"]].drop_duplicates()
+            lists = project.model.top_k(users, items, exclude=earlier).to_pandas()
+            recall = pairs.merge(lists, how="left").groupby("user")["rank"].agg(lambda ranks: ranks.notna().mean())
+            assert served["catalogue"]["recall"]["config"] == pytest.approx(recall.mean())
 
 
 def test_a_rejected_or_refused_night_leaves_the_earlier_model_current(tmp_path):

@@ -28,12 +28,16 @@ if TYPE_CHECKING:
 def apply_model(
     model: "LoadedModel",
     pipeline: Callable[..., Summary],
-    given: Mapping[str, tuple[str, Any]],
+    given: Mapping[str, Any],
     exposure: float | None = None,
     **options: Any,
 ) -> Any:
-    """`given` maps each of the pipeline's inputs to the name of the method's argument and its frame."""
-    frames = {option: Frame(f"`{name}`", spark_or_arrow(rows, name)) for option, (name, rows) in given.items()}
+    """`given` maps each of the pipeline's inputs to its frame. Only `exclude` may be None."""
+    frames = {}
+    for option, rows in given.items():
+        if rows is not None or option != "exclude":
+            name = "rows" if option == "input" else option
+            frames[option] = Frame(f"`{name}`", spark_or_arrow(rows, name))
     on_spark = [frame.rows for frame in frames.values() if is_on_spark(frame.rows)]
     result = ResultFrame(on_spark[0] if on_spark else None)
     spark = on_spark[0].sparkSession if on_spark else None

@@ -14,10 +14,10 @@ ConfigLike: TypeAlias = str | os.PathLike[str] | Mapping[str, Any] | Config
 
 
 def as_config(given: ConfigLike, overrides: Iterable[str] = (), needs_log: bool = True) -> Config:
-    """Unless it `needs_log`, the config need not say where the log is, and what it says of that is dropped."""
+    """Unless it `needs_log`, the config need not say where the log is."""
     overrides, base, source = list(overrides), "", "the config"
     if isinstance(given, Config) and not overrides:
-        return given if needs_log else _without_log(given)
+        return given
     if isinstance(given, Config):
         settings = given.model_dump(exclude_unset=True)
     elif isinstance(given, Mapping):
@@ -26,12 +26,13 @@ def as_config(given: ConfigLike, overrides: Iterable[str] = (), needs_log: bool 
         settings, base, source = read_settings(Path(given)), os.path.dirname(given), str(given)
     else:
         raise ConfigError(f"The config must be a path, a dict or a Config, and is a {type(given).__name__}.", "config")
-    if not needs_log and isinstance(log := settings.setdefault("log", {}), dict):
-        log |= {"path": FRAME_PATH, "table": None}
+    if not needs_log and isinstance(log := settings.setdefault("log", {}), dict) and not log.get("table"):
+        log["path"] = log.get("path") or FRAME_PATH
     return config_of(settings, overrides, base, source)
 
 
-def _without_log(config: Config) -> Config:
+def without_log(config: Config) -> Config:
+    """Drops what the config says about where the log is."""
     return config.model_copy(update={"log": config.log.model_copy(update={"path": [FRAME_PATH], "table": None})})
 
 

@@ -9,7 +9,7 @@ from clickrank.api.configs import ConfigLike, as_config
 from clickrank.api.frames import is_on_spark, spark_or_arrow
 from clickrank.columns.names import Names
 from clickrank.config import Config
-from clickrank.config.schema import CLICK_SIGNALS
+from clickrank.config.schema import CLICK_SIGNALS, FRAME_PATH
 from clickrank.config.uris import absolute
 from clickrank.errors import ConfigError
 from clickrank.io.fragments import nested_fields
@@ -42,7 +42,7 @@ class LoadedModel(Model):
         from clickrank.api.applying import apply_model
         from clickrank.pipelines.score import score
 
-        return apply_model(self, score, {"input": ("rows", rows)}, keep=_names(keep), as_of=as_of)
+        return apply_model(self, score, {"input": rows}, keep=_names(keep), as_of=as_of)
 
     def rank(
         self,
@@ -50,6 +50,7 @@ class LoadedModel(Model):
         by: str | None = None,
         top: int | None = None,
         *,
+        exclude: Any = None,
         keep: str | Sequence[str] = (),
         where: str | None = None,
         max_per: Mapping[str, int] | None = None,
@@ -62,7 +63,9 @@ class LoadedModel(Model):
 
         _refuse_short(top, "top")
         options = {"by": by, "top": top, "keep": _names(keep), "label": label, "as_of": as_of}
-        return apply_model(self, rank_candidates, {"input": ("rows", rows)}, **options, **rules_of(where, max_per))
+        return apply_model(
+            self, rank_candidates, {"input": rows, "exclude": exclude}, **options, **rules_of(where, max_per)
+        )
 
     def top_k(
         self,
@@ -90,15 +93,18 @@ class LoadedModel(Model):
         needs_pipeline = keep or where or max_per or as_of or any(map(is_on_spark, [users, items, exclude]))
         if prepared and needs_pipeline:
             raise ConfigError("`prepared` takes no Spark DataFrame, `keep`, `where`, `max_per` or `as_of`.", "usage")
-        if prepared or (not needs_pipeline and self._are_prepared(users, items)):
+        if prepared or (not (needs_pipeline or self._reads_newer_clicks) and self._are_prepared(users, items)):
             return super().top_k(users, items, k, exclude, label, exposure)
         from clickrank.api.applying import apply_model, rules_of
         from clickrank.pipelines.rank import rank_catalogue
 
-        frames = {"users": ("users", users), "items": ("items", items)}
-        frames |= {} if exclude is None else {"exclude": ("exclude", exclude)}
+        frames = {"users": users, "items": items, "exclude": exclude}
         options = {"top": k, "keep": _names(keep), "label": label, "as_of": as_of}
         return apply_model(self, rank_catalogue, frames, exposure, **options, **rules_of(where, max_per))
+
+    @property
+    def _reads_newer_clicks(self) -> bool:
+        return bool(self.exposure and self.exposure.signals and self.config and self.config.log.path != [FRAME_PATH])
 
     def _are_prepared(self, *tables: Any) -> bool:
         log = self.preparation.log
@@ -119,8 +125,8 @@ def load(
 ) -> LoadedModel:
     """Loads the current model of an output folder, or that of one of its runs. `path` may also be a run's folder.
 
-    `config` is read as the commands read theirs: it says where the side tables lie today, and how many rows may be
-    bad. `work` is a folder for temporary files, which a cluster's executors must share.
+    `config` is read as the commands read theirs: it says where the side tables and any newer clicks lie today, and how
+    many rows may be bad. `work` is a folder for temporary files, which a cluster's executors must share.
     """
     today = None if config is None else as_config(config, needs_log=False)
     shared = absolute(os.fspath(work)) if work else None

@@ -7,7 +7,7 @@ from typing import Any
 
 from pyspark.sql import SparkSession
 
-from clickrank.api.configs import ConfigLike, as_config
+from clickrank.api.configs import ConfigLike, as_config, without_log
 from clickrank.api.frames import is_on_spark, spark_or_arrow
 from clickrank.api.loading import LoadedModel
 from clickrank.api.notebook import summary_html, summary_text
@@ -47,7 +47,7 @@ class Outcome:
 
     @property
     def model(self) -> LoadedModel:
-        return LoadedModel.of(self.store.run(self.summary["run"]).model, self.config.output, self.config)
+        return LoadedModel.of(self.store.run(self.summary["run"]).model, self.config.output, without_log(self.config))
 
 
 def train(
@@ -66,7 +66,7 @@ def train(
     """
     if hasattr(spark, "columns"):
         raise ConfigError("The second argument is the session. Give the DataFrame as `log=`.", "usage")
-    config = as_config(config, overrides, needs_log=log is None)
+    config = as_config(config, overrides) if log is None else without_log(as_config(config, overrides, needs_log=False))
     frame = None if log is None else Frame("`log`", spark_or_arrow(log, "log"))
     if frame and is_on_spark(frame.rows):
         spark = frame.rows.sparkSession  # No other session can read it.
