@@ -8,7 +8,9 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 
+from clickrank.errors import ConfigError
 from clickrank.export.sql import scores
+from clickrank.export.terms import Terms
 from clickrank.features.encoder import Encoder
 from clickrank.models.model import Model
 from clickrank.models.persistence import save_model
@@ -122,3 +124,10 @@ def test_a_model_of_the_first_key_rules_keeps_apart_what_it_kept_apart(tmp_path,
     assert len(set(expected["logit"])) == 5
     assert_scores(serve(export(project, "onnx")[1], rows.to_pydict()), expected)
     assert_scores(engines.score("duckdb", export(project, "duckdb")[1], rows), expected)
+
+
+def test_a_clicks_only_model_is_refused(trained):
+    model = trained.model
+    log = model.preparation.log.model_copy(update={"clicks_only": True})
+    with pytest.raises(ConfigError, match="clicks-only"):
+        Terms.of(replace(model, preparation=replace(model.preparation, log=log)))

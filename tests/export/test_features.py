@@ -84,6 +84,7 @@ def trained(tmp_path_factory):
     calibration = Calibration("isotonic", logits=(-1.0, -0.2, 0.1, 1.5), rates=(0.01, 0.3, 0.3, 0.9))
     scorer = replace(model.scorer, factors=factors, calibration=calibration)
     save_model(replace(model, scorer=scorer), Location.of(project.current / "model"))
+    assert project.model.scorer.rank == 3
     (project.folder / "log.parquet").unlink()
     return project
 
@@ -207,3 +208,17 @@ def test_a_graph_has_standard_operators_and_one_input_for_each_column(exported):
     types = {one.name: onnx.TensorProto.DataType.Name(one.type.tensor_type.elem_type) for one in model.graph.input}
     assert types == {name: "DOUBLE" if name in ("price", "boost", "age") else "STRING" for name in rows(1, 0)}
     assert {len(one.type.tensor_type.shape.dim) for one in [*model.graph.input, *model.graph.output]} == {1}
+
+
+@pytest.mark.slow
+def test_more_factors_than_a_row_of_postgres_has_columns(tmp_path, engines):
+    project, random = Project(tmp_path), np.random.default_rng(0)
+    columns = {f"c{number}": random.integers(4, size=300) for number in range(8)}
+    log, features = pa.table(columns | {"click": np.arange(300) % 2}), {"categorical": list(columns)}
+    project.train(log, log={"time": None}, split={"by": "none"}, features=features, model={"l2": 0.01})
+    model = project.model
+    indices = model.scorer.encoder.coefficient_indices()
+    factors = Factors(model.scorer.encoder.starts, indices, random.normal(0, 0.1, (len(indices), 256)))
+    save_model(replace(model, scorer=replace(model.scorer, factors=factors)), Location.of(project.current / "model"))
+    candidates = numbered(columns)
+    assert_scores(engines.score("postgres", export(project, "postgres")[1], candidates), scores(project, candidates))

@@ -45,7 +45,9 @@ def trained(tmp_path_factory, spark):
         "history_window": "2d",
         "history_lag": "6h",
     }
-    project.train(impressions(1500, 6, 0).drop(columns="geo"), log=log, features=features, model={"l2": 0.001})
+    model = {"l2": 0.001, "factors": 2}
+    project.train(impressions(1500, 6, 0).drop(columns="geo"), log=log, features=features, model=model)
+    assert project.model.scorer.rank == 2
     return project
 
 

@@ -41,7 +41,7 @@ def run_in_spark(query: str, tables: Mapping[str, Path], timezone: str, runtime:
         for name, file in tables.items():
             data = stored_dataset(runtime.upload(Location.of(file)))
             view = View(data.columns, timezone, carried=tuple(data.columns))
-            frame = frame_of(runtime, data.fragments or [data.empty_fragment()], view.schema, view.read)
+            frame = frame_of(runtime, data.fragments, view.schema, view.read)
             frame.select(*(column(carried_name(own)).alias(own) for own in data.columns)).createTempView(views[name])
             cleanup.callback(spark.catalog.dropTempView, views[name])
         named = ", ".join(f"{name} AS (SELECT * FROM {view})" for name, view in views.items())
