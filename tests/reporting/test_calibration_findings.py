@@ -41,7 +41,7 @@ def test_lost_clicks_are_a_miscalibration_and_no_slice(tmp_path):
 
 def test_probabilities_that_are_too_far_apart_are_a_miscalibration(tmp_path):
     findings = train_on(tmp_path, lambda log, logits: np.where(log.day == 9, 0.4 * logits - 1.05, logits))
-    assert "likeliest rows" in findings["miscalibration"]
+    assert "worst bin" in findings["miscalibration"]
 
 
 def test_a_small_slice_that_is_far_off_is_named(tmp_path):

@@ -89,6 +89,9 @@ def test_the_daily_cycle(tmp_path, s3):
     assert third["rows"]["train"] > second["rows"]["train"]
     assert first["run"] not in remote.run_ids
     assert remote.run("rollback")["run"] == second["run"]
+    page = (Location.of(remote.output) / "index.html").read_bytes().decode()
+    assert f'<tr id="{second["run"]}" class=current>' in page
+    assert first["run"] not in page
 
     for days in ("*", f"date={day(7)}"):
         remote.run("score", "--input", remote.uri(f"log/{days}"), "--output", remote.uri("scored"))

@@ -12,6 +12,7 @@ from clickrank.glm.losses import logit, sigmoid
 from clickrank.models.model import Model
 from clickrank.numerics.arrays import Array
 
+UNSEEN = "(unseen)"
 _BY_CHANCE = 1e-3
 """The share of runs in which chance alone may mark a slice."""
 _ODDS_OFF = np.log(1.75)
@@ -95,7 +96,7 @@ class Slices:
     def _value(self, place: int) -> str:
         code = int(self.codes[place])
         if not 0 < code <= SLICE_VALUES:
-            return "(rarer values)" if code else "(unseen)"
+            return "(rarer values)" if code else UNSEEN
         value = self.model.known_values(int(self.features[place]))[code - 1].as_py()
         return "(null)" if value is None else value
 

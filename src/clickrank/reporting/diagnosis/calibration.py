@@ -11,7 +11,7 @@ from clickrank.glm.losses import logit, sigmoid
 from clickrank.messages.findings import Finding
 from clickrank.numerics.arrays import Array
 from clickrank.reporting.diagnosis.held_out import HeldOut
-from clickrank.reporting.slices import Slices
+from clickrank.reporting.slices import UNSEEN, Slices
 from clickrank.reporting.wording import percent
 from clickrank.transforms.daily_sums import Daily
 
@@ -53,10 +53,8 @@ def miscalibration(rows: HeldOut, ordinary: float, config: Config) -> Iterator[F
     if is_shifted:
         evidence = "That is further apart than the click rates of ordinary training days."
     else:
-        evidence = (
-            f"But for the likeliest rows it predicts {predicted[-1]:.2%} against {observed[-1]:.2%} observed, "
-            f"and for the least likely {predicted[0]:.2%} against {observed[0]:.2%}."
-        )
+        worst = np.argmax(shares * np.abs(shifted - observed))
+        evidence = f"But in the worst bin it predicts {predicted[worst]:.2%}, and {observed[worst]:.2%} were observed."
     yield Finding(
         "miscalibration",
         f"On the {rows.name} rows the model predicts {overall:.2%} clicks, and {rows.rate:.2%} were observed. "
@@ -68,17 +66,20 @@ def wrong_slices(rows: HeldOut) -> Iterator[Finding]:
     slices = Slices.of(rows.evaluation, rows.model, rows.output)
     if not slices or not (count := int(slices.is_wrong.sum())):
         return
+    worst = slices.worst()[: min(count, _NAMED)]
     named = [
         f"For {one['feature']!r} = {one['value']!r} ({one['rows']:,.0f} {rows.name} rows) the model predicts "
         f"{percent(one['predicted'] / one['weight'])} clicks, and {percent(one['clicks'] / one['weight'])} were "
         "observed."
-        for one in slices.worst()[: min(count, _NAMED)]
+        for one in worst
     ]
     more = [f"{count:,} slices are this far off, and the report lists the worst."] * (count > _NAMED)
     advice = (
         "Check whether those rows are now logged differently. If the change is real and lasts, shorten `split.train`, "
         "or add the column to `features.history`."
     )
+    if worst[0]["value"] == UNSEEN:
+        advice = "Training did not see those values. Add features that describe them, such as their category or age."
     yield Finding("slice", " ".join([*named, *more, advice]))
 
 

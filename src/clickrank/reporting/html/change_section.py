@@ -19,7 +19,8 @@ def change(record: Record) -> Section:
     if before := _before(record):
         note = f"“Current” is run {before.manifest['run']}, which was current when this one began."
         if settings := changed_settings(before, record):
-            parts.append(Table("Settings that changed", ["", *_BOTH], settings, is_wide=True, text_columns=3))
+            layout: dict[str, Any] = {"is_wide": True, "text_columns": 3, "long_column": 0}
+            parts.append(Table("Settings that changed", ["", *_BOTH], settings, **layout))
         else:
             note += " The config is the same."
         if record.manifest.get("fit"):
@@ -37,7 +38,7 @@ def change_in_brief(record: Record) -> str:
         return ""
     keys = [f"`{key}`" for key, *_ in changed_settings(before, record)]
     if len(keys) > _NAMED:
-        keys[_NAMED:] = [f"{len(keys) - _NAMED} more"]
+        keys[_NAMED:] = [f"and {len(keys) - _NAMED} more"]
     large = [f"{one.name} went from {one.before} to {one.after}" for one in moves(before, record) if one.is_large]
     config = f"the config differs in {', '.join(keys)}" if keys else "the config is the same"
     return f"Against the model that was current, {'; '.join([config, *large[:_NAMED]])}."

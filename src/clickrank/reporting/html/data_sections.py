@@ -19,7 +19,7 @@ _CHECKS = {
     "one_class": ("the training rows hold clicks and non-clicks", ""),
     "empty_column": ("no feature is always null", ""),
     "missing_day": ("no day is missing", "more days"),
-    "duplicated_day": ("no day was written twice", "more days"),
+    "duplicated_day": ("no day was written twice", "a day with unusually many rows"),
     "volume": ("each day has a usual number of rows", "more days"),
     "null_share": ("no column has lost most of its values", "more days"),
     "null_drift": ("no column is null far more often than before", "more days"),
@@ -85,7 +85,7 @@ def _checks(results: list[dict[str, Any]]) -> Table:
     counts = Counter(line[0].text for line in lines)
     title = "Checks: " + ", ".join(f"{count} {outcome}" for outcome, count in counts.items())
     header = ["result", "check", "it verifies that", "out of bounds"]
-    return Table(title, header, lines, _OUTCOMES_NOTE, is_wide=True, text_columns=3, shown=len(lines))
+    return Table(title, header, lines, _OUTCOMES_NOTE, is_wide=True, text_columns=3, shown=len(lines), long_column=2)
 
 
 def _timeline(record: Record, days: dict[str, Any], starts: dict[str, str | None]) -> Chart:

@@ -47,6 +47,8 @@ class Table:
     text_columns: int = 1
     shown: int = 20
     """The rows after so many are behind a button."""
+    long_column: int | None = None
+    """On a phone, this column gets a line of its own in each row."""
     code: str = ""
     """Text to copy, which follows the note."""
 

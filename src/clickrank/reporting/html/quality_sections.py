@@ -128,7 +128,7 @@ def _slices(record: Record, output: Output) -> list[Table]:
 
     def table(title: str, key: str, note: str = "", is_wide: bool = False) -> Table:
         header, lines = ["", *sizes, "observed", "predicted", "log loss"], [_slice(one, sizes) for one in slices[key]]
-        return Table(f"{title}, on the {record.last_part} rows", header, lines, note, is_wide, shown=12)
+        return Table(f"{title}, on the {record.last_part} rows", header, lines, note, is_wide, shown=12, long_column=0)
 
     note = (
         f"Of {slices['count']:,} slices of the categorical and binned features, these {len(slices['worst'])} are "

@@ -55,7 +55,8 @@ def _outcome(record: Record) -> str:
         return f"This model was not published: {why}."
     if record.last:
         outcome = relative_to(1 - (record.last["normalized_entropy"] or 0), "that of always predicting the average")
-        return f"This model was published. Its {record.last_part} log loss is {outcome}."
+        over = f" over {record.all_outputs}" if record.all_outputs else ""
+        return f"This model was published. Its {record.last_part} log loss{over} is {outcome}."
     if not (lists := record.lists.get("catalogue")):
         why = "no test user had a click to find" if record.manifest["rows"].get("test") else "no rows were held out"
         return f"This model was published untested: {why}."
