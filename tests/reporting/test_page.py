@@ -1,6 +1,7 @@
 """The report, as a browser shows it."""
 
 import re
+import tomllib
 
 import numpy as np
 import pytest
@@ -179,6 +180,23 @@ def test_each_label_has_its_own_figures_and_weights_are_not_called_rows(project,
             assert f"{own['auc']:.4f} {label}" in figure(page, "ROC").inner_text()
             assert figure(page, "ROC").locator(".trace").count() == 3
             assert counts_in(page, 1)[-1] == own["confusion"]["tp"]
+
+
+def test_found_crosses_factors_and_catalogue_lists_are_shown(project, browser):
+    log = click_log(18_000).assign(**{"<b>side": lambda log: log.index % 2})
+    log["click"] = log.click ^ ((log["<b>side"] == 1) & (log.item < 10)).astype(int)
+    features = {"categorical": ["user", "item", "<b>side"], "auto_crosses": True}
+    result = project.train(log, log={"user": "user", "item": "item"}, features=features, model={"factors": 2})
+    cross, catalogue = result["fit"]["crosses"][0], result["metrics"]["test"]["catalogue"]
+    with opened(browser, result, PHONE) as page:
+        assert table(page, "Crosses that were found")[" × ".join(cross["columns"])] == [f"{cross['gain']:#.4g}"]
+        assert tomllib.loads(figure(page, "Crosses that were").locator("pre").inner_text())["crosses"] == [
+            cross["columns"]
+        ]
+        assert "Factors: rank 2" in page.inner_text("main")
+        for key, name in (("recall", "recall@10"), ("ndcg", "nDCG@10")):
+            shown = [cell.split()[0] for cell in table(page, "users' top 10")[name]]
+            assert shown == [f"{catalogue[ranker][key]['value']:.3f}" for ranker in ("model", "popularity")]
 
 
 @pytest.mark.parametrize(

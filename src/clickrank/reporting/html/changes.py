@@ -13,6 +13,7 @@ from clickrank.config import Config
 from clickrank.config.schema import section_in
 from clickrank.messages.redaction import redact_settings
 from clickrank.reporting.html.record import Record
+from clickrank.reporting.html.verdict import LIST_FIGURES
 from clickrank.reporting.wording import list_metric_names, number, percent
 
 _SHORT_LIST = 4
@@ -70,7 +71,9 @@ def _figures(record: Record) -> Iterator[tuple[str, Figure]]:
         for key, name in list_metric_names(lists["k"]).items():
             if key in ("recall", "ndcg", "mrr") and (value := lists["model"][key]["value"]) is not None:
                 where = "catalogue" if kind == "catalogue" else "logged lists'"
-                yield f"test {where} {name}", Figure(value, number, _LARGE_LIST_SHARE * value)
+                # The other metrics move with the lists' lengths and their numbers of clicks.
+                large_move = _LARGE_LIST_SHARE * value if key == LIST_FIGURES[kind][0] else np.inf
+                yield f"test {where} {name}", Figure(value, number, large_move)
     over = f", over {record.all_outputs}" if record.all_outputs else ""
     for name, key in (*_SCORES, ("accuracy", "accuracy")):
         if key in metrics:
