@@ -62,7 +62,7 @@ def _has_readable_values(feature: Feature) -> bool:
 @compiled
 def _add_by_code(codes: Array, amounts: Array, sums: Array) -> None:
     for row in range(len(codes)):
-        group = min(np.int64(codes[row]), len(sums) - 1)
+        group = codes[row] if codes[row] < len(sums) else len(sums) - 1
         for amount in range(amounts.shape[1]):
             sums[group, amount] += amounts[row, amount]
 

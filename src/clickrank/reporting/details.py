@@ -32,7 +32,7 @@ def details_of(trained: Trained, test: Evaluation | None, current: Run | None, d
     stages = {"train": first} if final is first else {"train": first, "refit": final}
     outputs = []
     for output, name in enumerate(scorer.outputs[:DETAILED_OUTPUTS]):
-        found = {"name": name, "odds_ratios": odds_ratios(trained.model, output, _STRONGEST)}
+        found: dict[str, Any] = {"name": name, "odds_ratios": odds_ratios(trained.model, output, _STRONGEST)}
         found["importance"] = importances(trained.model, output)
         if current and (same := _same_output(current.model, trained.model, name)) is not None:
             found["current_importance"] = importances(current.model, same)

@@ -126,5 +126,5 @@ def _beside_peers(errors: Array, surprise: Array, information: Array) -> Array:
     centred = errors[is_peer] - np.median(errors[is_peer])
     medians = np.median(centred**2 / (1 / information[is_peer] + _SPREADS**2), axis=1)
     ordinary = _MEDIAN_SQUARE + _MEDIAN_ERROR / np.sqrt(len(centred))
-    spread = _SPREADS[min(np.count_nonzero(medians > ordinary), len(_SPREADS) - 1)]
+    spread = _SPREADS[min(int(np.sum(medians > ordinary)), len(_SPREADS) - 1)]
     return surprise / (1 + information * spread**2)

@@ -45,7 +45,7 @@ def miscalibration(rows: HeldOut, ordinary: float, config: Config) -> Iterator[F
         np.array([one[key] for one in calibration["bins"]]) for key in ("weight", "predicted", "observed")
     )
     shares, overall = weight / weight.sum(), calibration["predicted"]
-    is_shifted = abs(logit(rows.rate) - logit(overall)) > ordinary and _is_real(rows.trials, overall, rows.rate)
+    is_shifted = abs(float(logit(rows.rate) - logit(overall))) > ordinary and _is_real(rows.trials, overall, rows.rate)
     shifted = _shifted_to(rows.rate, predicted, shares)
     is_bent = shares @ np.abs(shifted - observed) > _BINS_OFF * rarer
     if not (is_shifted or (is_bent and _is_real(shares * rows.trials, shifted, observed))):

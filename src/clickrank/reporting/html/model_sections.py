@@ -40,7 +40,9 @@ def _found_crosses(crosses: list[dict[str, Any]], config: str) -> Table:
 
 def _of_one_fit(details: dict[str, Any]) -> list[Part]:
     traces = [
-        line(name, *np.array(trace).T[:2], colour=colour, mode="lines+markers" if len(trace) < 40 else "lines")
+        line(
+            name, np.array(trace)[:, 0], np.array(trace)[:, 1], colour, "lines+markers" if len(trace) < 40 else "lines"
+        )
         for (name, trace), colour in zip(details["convergence"].items(), (GREY, BLUE), strict=False)
         if trace
     ]

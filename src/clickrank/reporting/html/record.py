@@ -59,7 +59,7 @@ class Record:
     @property
     def first_label(self) -> str:
         """Returns the words that say which of several labels orders the lists, and gives the log's click rate."""
-        labels = self.setting("log", "label") or ()
+        labels = self.setting("log", "label") or []
         return f" for “{labels[0]}”" if len(labels) > 1 else ""
 
     @property
