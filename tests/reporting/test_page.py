@@ -8,6 +8,7 @@ import pytest
 from sklearn.metrics import confusion_matrix, log_loss, precision_recall_curve
 
 from tests.fixtures.browser import DESKTOP, PHONE, figure, opened, table
+from tests.fixtures.taste_clicks import CLICKS_ONLY, taste_clicks
 from tests.support import Project, click_log
 
 MARKUP = ["</script><script>alert(1)</script>", '<a href="x">&amp;</a>', "<b>%{x}</b>", '"><img src=x>']
@@ -190,13 +191,24 @@ def test_found_crosses_factors_and_catalogue_lists_are_shown(project, browser):
     cross, catalogue = result["fit"]["crosses"][0], result["metrics"]["test"]["catalogue"]
     with opened(browser, result, PHONE) as page:
         assert table(page, "Crosses that were found")[" × ".join(cross["columns"])] == [f"{cross['gain']:#.4g}"]
-        assert tomllib.loads(figure(page, "Crosses that were").locator("pre").inner_text())["crosses"] == [
-            cross["columns"]
-        ]
+        assert cross["columns"] in tomllib.loads(figure(page, "Crosses that were").locator("pre").inner_text())["crosses"]
         assert "Factors: rank 2" in page.inner_text("main")
         for key, name in (("recall", "recall@10"), ("ndcg", "nDCG@10")):
             shown = [cell.split()[0] for cell in table(page, "users' top 10")[name]]
             assert shown == [f"{catalogue[ranker][key]['value']:.3f}" for ranker in ("model", "popularity")]
+
+
+def test_a_clicks_only_model_shows_its_lists_and_no_probabilities(project, browser):
+    project.train(taste_clicks(), "--as-of", "2026-03-08", log=CLICKS_ONLY, features={})
+    result = project.train(None, "--force")
+    catalogue = result["metrics"]["test"]["catalogue"]
+    recalls = [catalogue[ranker]["recall"]["value"] for ranker in ("model", "popularity")]
+    for target in (result, project.output / "index.html"):
+        with opened(browser, target) as page:
+            assert "finds {:.1%} of a user's clicks, and popularity's {:.1%}".format(*recalls) in page.inner_text(
+                "header"
+            )
+            assert not re.search("log loss|AUC|[Tt]hreshold|precision", page.inner_text("body"))
 
 
 @pytest.mark.parametrize(

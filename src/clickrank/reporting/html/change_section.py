@@ -54,7 +54,8 @@ def _figures(before: Record, record: Record) -> Table:
         for one in moves(before, record)
     ]
     note = "Each run was measured on its own held-out rows. The gate compares both on the same rows."
-    return Table("Threshold and metrics", ["", *_BOTH, "change"], lines, note)
+    title = "Threshold and metrics" if "threshold" in record.manifest else "Metrics"
+    return Table(title, ["", *_BOTH, "change"], lines, note)
 
 
 def _window(before: Record, record: Record) -> Table:
