@@ -17,12 +17,12 @@ _HALF_DAY = np.timedelta64(12, "h")
 _CHECKS = {
     "bad_rows": ("few rows are bad", ""),
     "one_class": ("the training rows hold clicks and non-clicks", ""),
-    "empty_column": ("no feature is always null", ""),
+    "empty_column": ("no feature is always null", "a feature"),
     "missing_day": ("no day is missing", "more days"),
     "duplicated_day": ("no day was written twice", "a day with unusually many rows"),
     "volume": ("each day has a usual number of rows", "more days"),
-    "null_share": ("no column has lost most of its values", "more days"),
-    "null_drift": ("no column is null far more often than before", "more days"),
+    "null_share": ("no column has lost most of its values", "a feature, and more days"),
+    "null_drift": ("no column is null far more often than before", "a feature, and more days"),
     "range": ("no number's mean has jumped", "a number, and more days"),
     "click_rate": ("each day has a usual click rate", "more days"),
     "unseen_share": ("few values are new to the current model", "days after a current model's"),
@@ -30,6 +30,7 @@ _CHECKS = {
     "leakage": ("no feature gives the label away", "a fit, and labelled validation rows"),
 }
 """What each built-in check verifies, and what it needs in order to run."""
+_NEED_IMPRESSIONS = {"one_class", "click_rate", "leakage"}
 _OUTCOMES = ["failed", "accepted", "warning", "passed", "not run"]
 _OUTCOMES_NOTE = (
     "A failed check refuses the run. An accepted one failed too, but `checks.accept` names it. A warning stops nothing."
@@ -56,7 +57,7 @@ def split(record: Record) -> Section:
 
 
 def checks(record: Record) -> Section:
-    parts: list[Part] = [_checks(record.manifest.get("checks", []))]
+    parts: list[Part] = [_checks(record)]
     unseen = record.details.get("unseen", {})
     if last := unseen.get(record.last_part):
         names = sorted(last, key=lambda name: -last[name])
@@ -72,14 +73,17 @@ def checks(record: Record) -> Section:
     return Section("Checks and drift", parts)
 
 
-def _checks(results: list[dict[str, Any]]) -> Table:
+def _checks(record: Record) -> Table:
+    results = record.manifest.get("checks", [])
     lines: list[list[Any]] = []
     for one in results:
         verifies = _CHECKS.get(one["check"], ("",))[0]
         lines.append([Badge(one["outcome"]), one["check"], verifies, f"{one['failed']:,} of {one['measured']:,}"])
-    ran = {one["check"] for one in results}
+    left_out = {one["check"] for one in results} | (
+        _NEED_IMPRESSIONS if record.setting("log", "clicks_only") else set()
+    )
     for code, (verifies, needs) in _CHECKS.items():
-        if code not in ran:
+        if code not in left_out:
             lines.append([Badge("not run"), code, f"{verifies} (needs {needs})" if needs else verifies, None])
     lines.sort(key=lambda line: _OUTCOMES.index(line[0].text))
     counts = Counter(line[0].text for line in lines)

@@ -93,7 +93,7 @@ def _entry(run: str, manifests: Mapping[str, dict[str, Any]]) -> Entry:
 def _figures(record: Record) -> dict[str, dict[str, float | None]]:
     figures = {}
     for kind, lists in record.lists.items():
-        for key in LIST_FIGURES[kind]:
+        for key in LIST_FIGURES[kind][: 1 if record.last else None]:
             name = "catalogue " * (kind == "catalogue") + list_metric_names(lists["k"])[key]
             figures[name] = {own: lists[ranker][key]["value"] for ranker, own in RANKERS.items() if ranker in lists}
     if "log_loss" in (test := record.test):

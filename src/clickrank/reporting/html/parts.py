@@ -76,4 +76,4 @@ class Section:
     """The parts of each label or class, of which the page shows one at a time."""
 
     def __bool__(self) -> bool:
-        return bool(self.parts) or any(self.by_output)
+        return bool(self.parts or self.note) or any(self.by_output)
