@@ -191,7 +191,9 @@ def test_found_crosses_factors_and_catalogue_lists_are_shown(project, browser):
     cross, catalogue = result["fit"]["crosses"][0], result["metrics"]["test"]["catalogue"]
     with opened(browser, result, PHONE) as page:
         assert table(page, "Crosses that were found")[" × ".join(cross["columns"])] == [f"{cross['gain']:#.4g}"]
-        assert cross["columns"] in tomllib.loads(figure(page, "Crosses that were").locator("pre").inner_text())["crosses"]
+        assert (
+            cross["columns"] in tomllib.loads(figure(page, "Crosses that were").locator("pre").inner_text())["crosses"]
+        )
         assert "Factors: rank 2" in page.inner_text("main")
         for key, name in (("recall", "recall@10"), ("ndcg", "nDCG@10")):
             shown = [cell.split()[0] for cell in table(page, "users' top 10")[name]]
