@@ -92,7 +92,7 @@ def test_the_test_rows_have_no_say(project):
     assert project.train(log, "--force", features=AUTO)["fit"]["crosses"] == []
 
 
-@pytest.mark.parametrize("engine", ["driver", "spark"])
+@pytest.mark.parametrize("engine", ["driver", pytest.param("spark", marks=pytest.mark.slow)])
 def test_a_sample_gives_the_same_crosses_however_the_rows_lie(tmp_path, monkeypatch, spark, engine):
     monkeypatch.setattr(sample, "_MOST_ROWS", 9000)
     log, results = planted("pair", "list"), []
@@ -162,6 +162,26 @@ def test_every_label_or_class_is_searched(project, kind):
     label = "both" if kind == "multinomial" else ["click", "other"]
     result = project.train(log, log={"label": label}, features=AUTO, model={"kind": kind})
     assert found(result) >= {"device item", "device price"}
+
+
+@pytest.mark.parametrize(
+    "tables",
+    [
+        {"log": {"weight": "weight"}},
+        {"log": {"impressions": "shown", "label": "clicks"}},
+        {"model": {"negative_rate": 0.5, "calibration": "auto", "refit": False}},
+        {"model": {"l1": 1e-5}},
+        {"features": AUTO | {"raw": ["huge"], "hashed": ["empty"], "binned": ["empty"], "min_count": 5}},
+        {"log": {"time": None}, "split": {"by": "group", "group": "row"}},
+    ],
+    ids=["weights", "aggregated rows", "sampled non-clicks", "l1", "odd columns", "no times"],
+)
+def test_other_settings_give_the_same_cross(project, tables):
+    log, random = planted("pair", rows=12_000), np.random.default_rng(7)
+    log = log.assign(weight=random.uniform(100, 900, len(log)), shown=random.integers(1, 30, len(log)), row=log.index)
+    log = log.assign(clicks=random.binomial(log.shown, log.truth), huge=random.normal(0, 1e9, len(log)), empty=np.nan)
+    accepted = {"features": AUTO, "checks": {"accept": ["empty"]}}
+    assert found(project.train(log, "--force", **accepted | tables)) == {"device item"}
 
 
 def test_stacking_turns_down_a_feature_that_stopped_working(project):
