@@ -45,7 +45,7 @@ def _contest(case: str, log: Path, features: ours.Settings, folder: Path) -> Con
     config = {"output": folder / "runs", "log.path": log, "log.time": "ts", "log.label": "label", "model.l2": 1e-4}
 
     def train_and_export(scratch: Path, options: Options) -> Measurement:
-        for words in (["train"], ["export", "--format", "onnx", "--output", folder / "exported"]):
+        for words in (["train", "--force"], ["export", "--format", "onnx", "--output", folder / "exported"]):
             finished = ours.run_command(words, {**config, **features}, scratch, options)
         return Measurement(finished.seconds, finished.seconds, finished.peak_bytes)
 
