@@ -1,4 +1,4 @@
-"""A backtest of seven nights beside one of a single night, and one `train`. Default settings, as whole processes."""
+"""A backtest of seven nights beside one of a single night, with default settings and as whole processes."""
 
 from collections.abc import Iterator
 
@@ -10,16 +10,20 @@ from bench.logs.generated import generated_logs
 def contests(options: Options) -> Iterator[Contest]:
     for log in generated_logs(options):
         task = log.task
-        config = {
+        plain = {
             "log.path": task.path,
             "log.time": task.time,
             "log.label": task.label,
             "features.categorical": task.categorical,
             "features.binned": task.counts,
         }
-        contenders = [
-            ours.command("one night", ["backtest", "--days", "1"], config),
-            ours.command("seven nights", ["backtest", "--days", "7"], config),
-            ours.command("train", ["train"], config),
-        ]
-        yield Contest(log.name, contenders, count_start_up=True)
+        derived = {
+            "log.derive": {"prefix": f"regexp_extract({task.categorical[0]}, '^(..)', 1)"},
+            "features.categorical": [*task.categorical, "prefix"],
+        }
+        for case, config in {"nothing to prepare": plain, "an expression in Spark SQL": plain | derived}.items():
+            contenders = [
+                ours.command("one night", ["backtest", "--days", "1"], config),
+                ours.command("seven nights", ["backtest", "--days", "7"], config),
+            ]
+            yield Contest(f"{log.name}, {case}", contenders, count_start_up=True)
