@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from clickrank.models.persistence import FORMAT_VERSION
+from tests.fixtures.taste_clicks import CLICKS_ONLY, ITEMS, taste_clicks
 from tests.support import Project, click_log
 
 FEATURES = {
@@ -70,11 +71,28 @@ def make():
         # A day longer, and with some users that the model has not seen.
         rows = project.write("rows.parquet", impressions(70, 7, seed=1, users=45))
         project.apply("score", rows, "--keep", "user,item").to_csv(golden / "scores.csv", index=False)
-        shutil.copytree(project.current / "model", golden / "model")
+        copy_model(project, golden)
         for name in ("items.csv", "rows.parquet"):
             shutil.copy(name, golden)
-        description = golden / "model" / "model.json"
-        description.write_text(description.read_text().replace(f"{project.folder}/", ""))
+    make_clicks_only(golden / "clicks_only")
+
+
+def make_clicks_only(golden):
+    with tempfile.TemporaryDirectory() as folder:
+        project = Project(Path(folder).resolve())
+        project.train(taste_clicks(1500, users=100), log=CLICKS_ONLY, features={})
+        copy_model(project, golden)
+        top_lists(project.model).to_csv(golden / "lists.csv", index=False)
+
+
+def copy_model(project, golden):
+    description = shutil.copytree(project.current / "model", golden / "model") / "model.json"
+    description.write_text(description.read_text().replace(f"{project.folder}/", ""))
+
+
+def top_lists(model):
+    """The last two users are new."""
+    return model.top_k({"user": list(range(90, 102))}, {"item": list(range(ITEMS))}, k=5).to_pandas()
 
 
 if __name__ == "__main__":

@@ -12,6 +12,7 @@ import clickrank
 from clickrank.errors import ConfigError, DataError
 from clickrank.ml import ClickClassifier
 from tests.fixtures.oracles import default_design, reference
+from tests.fixtures.tastes import taste_log
 from tests.support import click_log
 
 LOG = click_log(1500)
@@ -57,6 +58,17 @@ def test_an_assembled_vector_gives_mllibs_model(frame):
     theirs = LogisticRegression(labelCol="click", regParam=0.003, standardization=False, tol=1e-10).fit(frame)
     ours = ClickClassifier(labelCol="click", l2=0.003).fit(frame)
     assert probabilities(ours.transform(frame)) == pytest.approx(probabilities(theirs.transform(frame)), abs=1e-4)
+
+
+def test_factors_on_an_assembled_vector_are_saved_and_loaded(spark, tmp_path):
+    log = taste_log(8000, users=40, items=30)
+    columns = np.stack([log["user"].str[1:].astype(int), 40 + log["item"]], axis=1).tolist()
+    vectors = [Vectors.sparse(70, pair, [1.0, 1.0]) for pair in columns]
+    rows = spark.createDataFrame(list(zip(vectors, log["click"], strict=True)), ["features", "label"])
+    fitted = ClickClassifier(l2=1e-4, factors="auto").fit(rows)
+    fitted.save(str(tmp_path / "fitted"))
+    found = probabilities(type(fitted).load(str(tmp_path / "fitted")).transform(rows))[:, 1]
+    assert roc_auc_score(log["click"], found) > roc_auc_score(log["click"], log["truth"]) - 0.02
 
 
 def test_classes_come_in_the_order_of_their_numbers_and_the_penalty_is_chosen(frame, tmp_path):

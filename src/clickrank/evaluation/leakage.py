@@ -19,7 +19,10 @@ def leaking_features(scorer: Scorer, sample: Sample) -> dict[Feature, float]:
     batch = ScoredBatch(scorer, sample.table)
     labels = yes_or_no(scorer, sample.logits, sample.labels)[1][:_CHECKED_OUTPUTS]
     aucs = np.array(
-        [[telling_auc(share, clicks, sample.weights) for share in batch.shares(at)] for at, clicks in enumerate(labels)]
+        [
+            [telling_auc(share, clicks, sample.weights) for share in batch.shares(at, alone=True)]
+            for at, clicks in enumerate(labels)
+        ]
     )
     # One label given away is a leak; one class among many may simply be easy to tell.
     best = aucs.mean(axis=0) if scorer.kind == "multinomial" else aucs.max(axis=0)

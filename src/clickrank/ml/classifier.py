@@ -84,7 +84,7 @@ class ClickClassifier(
             "log.time": self._value("timeCol"),
             "split": self._split(),
             "features": self._features(),
-            "model": {name: self._value(name) for name in ("kind", "l2", "l1")},
+            "model": {name: self._value(name) for name in ("kind", "l2", "l1", "factors")},
             "decision.threshold": self._value("threshold"),
             **self._value("settings"),
         }
@@ -108,7 +108,8 @@ class ClickClassifier(
         return features
 
     def _split(self) -> dict[str, Any]:
-        if isinstance(self._value("l2"), int | float) and not self.isSet("validationShare"):
+        factors = self._value("settings").get("model.factors", self._value("factors"))
+        if isinstance(self._value("l2"), int | float) and not factors and not self.isSet("validationShare"):
             return {"by": "none"}
         sizes = {"validation": self._value("validationShare"), "test": 0}
         if self._value("timeCol") and not self._value("groupCol"):

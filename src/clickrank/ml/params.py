@@ -37,10 +37,11 @@ class ClickParams(HasFeaturesCol, HasLabelCol, HasWeightCol, HasPredictionCol, H
     crosses = _param("crosses", "As `features.crosses`.", lambda crosses: [list(cross) for cross in crosses])
     timeCol = _param("timeCol", "Validate on the latest rows by this column.", TypeConverters.toString)
     groupCol = _param("groupCol", "Validate on whole groups of this column.", TypeConverters.toString)
-    validationShare = _param("validationShare", "Held out to choose the penalty.", TypeConverters.toFloat)
+    validationShare = _param("validationShare", "Held out to choose the penalty and factors.", TypeConverters.toFloat)
     kind = _param("kind", '"binary" or "multinomial".', TypeConverters.toString)
     l2 = _param("l2", 'As `model.l2`: "auto", a number, or a list to choose from.')
     l1 = _param("l1", "As `model.l1`.", TypeConverters.toFloat)
+    factors = _param("factors", 'As `model.factors`: a rank, "auto", or 0 for a linear model.')
     threshold = _param("threshold", "The least probability that is predicted as 1.", TypeConverters.toFloat)
     settings = _param("settings", "Other config keys, dotted, with their values.", dict)
     workDir = _param("workDir", "For temporary files; open to the driver and executors.", TypeConverters.toString)
@@ -48,7 +49,7 @@ class ClickParams(HasFeaturesCol, HasLabelCol, HasWeightCol, HasPredictionCol, H
     def __init__(self) -> None:
         super().__init__()
         self._setDefault(**{f"{kind}Cols": [] for kind in COLUMN_KINDS}, multiCols=[], crosses=[], settings={})
-        self._setDefault(validationShare=0.1, kind="binary", l2="auto", l1=0.0, threshold=0.5)
+        self._setDefault(validationShare=0.1, kind="binary", l2="auto", l1=0.0, factors=0, threshold=0.5)
 
     def __getattr__(self, accessor: str) -> Callable[..., Any]:
         """`getL2()` and `setL2(value)`, and the same for every other parameter."""

@@ -160,17 +160,17 @@ class ScoredBatch:
     def logits(self) -> Array:
         return logits_with(self._scorer.factors, self._matrices, self._scorer.weights, self._rows)
 
-    def shares(self, output: int, rows: Array | None = None) -> Array:
+    def shares(self, output: int, rows: Array | None = None, alone: bool = False) -> Array:
         """Returns what each feature adds to the logit of all rows or of some, with the shape (features, rows).
 
-        The interaction of two features' vectors is split evenly between them.
+        The interaction of two features' vectors is split evenly between them, or is left out if each counts `alone`.
         """
         count = self._rows if rows is None else len(rows)
         matrices = self._matrices if rows is None else [matrix.take(rows) for matrix in self._matrices]
         shares = np.zeros((len(matrices), count))
         for matrix, share in zip(matrices, shares, strict=True):
             matrix.add_product(self._scorer.weights[output], share)
-        if factors := self._scorer.factors:
+        if (factors := self._scorer.factors) and not alone:
             whole = Interactions(factors, matrices, count).sums
             for number in factors.features:
                 own = Interactions(factors, [matrices[number]], count)

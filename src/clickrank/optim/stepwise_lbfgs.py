@@ -12,7 +12,6 @@ from clickrank.optim.lbfgs import Pair, pairs_kept, two_loops
 _MOST_PAIRS = 10
 _SUFFICIENT_DECREASE = 1e-4
 _TRIES = 6
-_FIRST_SCALE = 1.0
 _SCALES = (0.05, 2.0)
 
 
@@ -57,7 +56,7 @@ class StepwiseLbfgs:
         return False
 
     def _direction(self, gradient: Array, precondition: Callable[[Array], Array]) -> Array:
-        scale = _FIRST_SCALE
+        scale = 1.0
         # Parameters that share rows each correct the same error. The last step tells by how much they overshoot.
         if latest := next((pair for pair in reversed(self._pairs) if pair.bend > 0), None):
             scale = float(np.clip(latest.bend / (latest.change @ precondition(latest.change)), *_SCALES))

@@ -38,7 +38,7 @@ class RankSearch:
             if not start or not self._fits_in_memory(start.parameters.factors):
                 break
             may_grow = start.rank < _LARGEST_RANK and stage < _MOST_STAGES - 1 and start is not warm
-            earlier, (latest, is_full) = latest, self._fit(start, False, may_grow)
+            earlier, (latest, is_full) = latest, self._fit(start, keeps_rank=False, may_grow=may_grow)
             if _helps(latest) and latest.saved > best.saved + _WORTHWHILE_GAIN * latest.linear_loss:
                 best = latest
             elif start is warm:
@@ -59,7 +59,11 @@ class RankSearch:
             if not grown:
                 return None
             start = grown
-        return self._fit(start, True, False)[0] if problem.validation else fit_unguided(problem, start, _UNGUIDED_STEPS)
+        if problem.validation:
+            return self._fit(start, keeps_rank=True, may_grow=False)[0]
+        # Nothing tells which features are noise, and the noise that a vector meets grows with their number.
+        caution = np.sqrt(max(len(start.parameters.factors.features) - 1, 2) / 2)
+        return fit_unguided(problem, replace(start, penalties=caution * self._empty().penalties), _UNGUIDED_STEPS)
 
     def _empty(self) -> Candidate:
         encoder = self._problem.encoder
