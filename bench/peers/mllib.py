@@ -25,7 +25,7 @@ def train(scratch: Path, task: Task, hashed: bool, model: Path | None = None) ->
     FeatureHasher is MLlib's quickest encoder: HashingTF takes twice as long.
     """
     spark, ready_at = start_session()
-    log, columns = with_buckets(read_log(spark, task), task)
+    log, columns = _with_buckets(read_log(spark, task), task)
     if not hashed:
         log = log.withColumn("tokens", F.array(*(F.concat_ws("=", F.lit(name), name) for name in columns)))
     training = log.where(F.col("time") < task.validation_start)
@@ -54,7 +54,7 @@ def score(scratch: Path, task: Task, model: Path, keep: list[str]) -> Report:
     """
     spark, ready_at = start_session()
     log = spark.read.parquet(str(task.path))
-    scored = PipelineModel.load(str(model)).transform(with_buckets(log, task)[0])
+    scored = PipelineModel.load(str(model)).transform(_with_buckets(log, task)[0])
     (
         scored.select(*(keep or log.columns), _logit().alias("logit"))
         .withColumn("probability", 1 / (1 + F.exp(-F.col("logit"))))
@@ -78,7 +78,7 @@ def with_dense_weights(model: LogisticRegressionModel) -> LogisticRegressionMode
     return LogisticRegressionModel(java_class(own.uid(), own.coefficients().toDense(), own.intercept()))
 
 
-def with_buckets(log: DataFrame, task: Task) -> tuple[DataFrame, list[str]]:
+def _with_buckets(log: DataFrame, task: Task) -> tuple[DataFrame, list[str]]:
     """The log with a bucket beside each count, and the names of the columns to encode."""
     buckets = {f"{name}_bucket": F.floor(BUCKETS_PER_LOG * F.log1p(name)) for name in task.counts}
     return log.withColumns(buckets), [*buckets, *task.categorical]

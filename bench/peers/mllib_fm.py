@@ -1,17 +1,18 @@
-"""MLlib's factorization machine."""
+"""MLlib's factorization machine on a CSV log that fits in memory."""
 
 import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+import numpy as np
 from pyspark.ml.classification import FMClassifier
-from pyspark.ml.feature import CountVectorizer
-from pyspark.sql import Column, DataFrame
-from pyspark.sql import functions as F
+from pyspark.ml.linalg import SparseVector
+from pyspark.sql import DataFrame
 
 from bench.peers import Report
-from bench.peers.mllib import log_loss, with_buckets
-from bench.peers.spark import read_log, start_session
+from bench.peers.mllib import log_loss
+from bench.peers.scikit_learn import one_hot, read_split
+from bench.peers.spark import start_session
 from bench.task import Task
 
 
@@ -21,34 +22,27 @@ def train(scratch: Path, task: Task, candidates: Sequence[Mapping[str, float]]) 
     As for clickrank, a task without an `l2` is fitted again with the validation rows before the test.
     """
     spark, ready_at = start_session()
-    log, columns = with_buckets(read_log(spark, task), task)
-    tokens = [F.array(*(F.concat_ws("=", F.lit(name), name) for name in columns))]
-    for name, separator in task.multi.items():
-        tokens.append(F.split(F.coalesce(name, F.lit("")), F.lit(rf"\Q{separator}\E")))
-    log, is_before = log.withColumn("tokens", F.concat(*tokens)), _boundaries(task)
+    log, is_training, is_test = read_split(task)
+    matrix, labels = one_hot(log, task).sorted_indices(), log.eval(task.label).to_numpy(float)
 
-    def encoded(is_fitted: Column, is_scored: Column) -> list[DataFrame]:
-        encoder = CountVectorizer(inputCol="tokens", outputCol="features", binary=True).fit(log.where(is_fitted))
-        parts = [encoder.transform(log.where(rows)).select("label", "features") for rows in (is_fitted, is_scored)]
-        parts[0] = parts[0].repartition(spark.sparkContext.defaultParallelism).cache()
-        parts[0].count()
-        return parts
+    def frame(is_chosen: np.ndarray) -> DataFrame:
+        rows = matrix[is_chosen]
+        vectors = [
+            SparseVector(rows.shape[1], at, np.ones(len(at))) for at in np.split(rows.indices, rows.indptr[1:-1])
+        ]
+        cached = spark.createDataFrame(zip(vectors, labels[is_chosen].tolist(), strict=True), ["features", "label"])
+        cached.cache().count()
+        # If a DataFrame is not itself cached, MLlib caches its rows as objects, which are quicker to go through.
+        return cached.select("label", "features")
 
-    training, validation = encoded(is_before["validation"], ~is_before["validation"] & is_before["test"])
-    tried = []
+    training, validation, tried = frame(is_training), frame(~is_training & ~is_test), []
     for settings in candidates:
         started = time.perf_counter()
         model = FMClassifier(seed=0, tol=0.0, **settings).fit(training)
         seconds = time.perf_counter() - started
         tried.append((log_loss(model.transform(validation)), seconds, settings, model))
     _, seconds, settings, model = min(tried, key=lambda one: one[0])
-    training, test = encoded(is_before["validation" if task.l2 else "test"], ~is_before["test"])
-    if not task.l2:
-        model = FMClassifier(seed=0, tol=0.0, **settings).fit(training)
+    if task.l2 is None:
+        model = FMClassifier(seed=0, tol=0.0, **settings).fit(frame(~is_test))
     chosen = ", ".join(f"{name}={value}" for name, value in settings.items())
-    return Report({"test log loss": log_loss(model.transform(test)), "settings": chosen}, ready_at, seconds)
-
-
-def _boundaries(task: Task) -> dict[str, Column]:
-    moment = F.timestamp_seconds(F.col("time").cast("long")) if task.time_is_epoch else F.col("time")
-    return {"validation": moment < task.validation_start, "test": moment < task.test_start}
+    return Report({"test log loss": log_loss(model.transform(frame(is_test))), "settings": chosen}, ready_at, seconds)

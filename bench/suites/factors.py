@@ -5,8 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.parquet as pq
+import pandas as pd
 
 from bench import ours
 from bench.click_log import DAYS, START
@@ -28,8 +27,8 @@ FOR_SMALL_LOGS = [
 
 
 def contests(options: Options) -> Iterator[Contest]:
-    log = cached(options.data / "app-usage-by-day", _write_by_day) / "log.parquet"
-    task = replace(daily_task(log, 0, 0, l2=3e-6), categorical=app_usage.FIELDS)
+    log = cached(options.data / "app-usage-by-day", _write_by_day) / "log.csv"
+    task = replace(daily_task(log, 0, 0, l2=3e-6), categorical=app_usage.FIELDS, format="csv")
     yield Contest(
         "app usage", [_fit(task, RANK), peer("FMClassifier", "mllib_fm:train", task=task, candidates=[TUNED])]
     )
@@ -51,7 +50,5 @@ def _fit(task: Task, factors: int | str) -> Contender:
 
 def _write_by_day(folder: Path) -> None:
     """The rows are in random order, so days in that order split them at random, and alike for every contender."""
-    table = pq.read_table(app_usage.write_log(folder))
-    times = START + np.arange(len(table)) * DAYS * 86_400 // len(table)
-    column = pa.array(times.astype("datetime64[us]"), pa.timestamp("us", "UTC"))
-    pq.write_table(table.append_column("ts", column), folder / "log.parquet", row_group_size=50_000)
+    log = pd.read_parquet(app_usage.write_log(folder))
+    log.assign(ts=START + np.arange(len(log)) * DAYS * 86_400 // len(log)).to_csv(folder / "log.csv", index=False)
