@@ -22,7 +22,7 @@ RANK = 8
 TUNED = {"factorSize": RANK, "stepSize": 0.03, "regParam": 0.003, "miniBatchFraction": 0.1, "maxIter": 150}
 FOR_SMALL_LOGS = [
     {"factorSize": RANK, "stepSize": step, "regParam": decay, "maxIter": iterations}
-    for step, decay, iterations in ((0.01, 0.0, 30), (0.01, 0.01, 100), (0.1, 0.03, 100))
+    for step, decay, iterations in ((0.01, 0.0, 30), (0.03, 0.0, 100), (0.01, 0.01, 100), (0.1, 0.03, 100))
 ]
 
 
