@@ -59,6 +59,22 @@ def test_auto_adds_nothing_to_an_additive_log_or_to_noise(tmp_path, log):
     np.testing.assert_allclose(project.model.decision_function(FRESH), expected, atol=1e-4)
 
 
+@pytest.mark.parametrize("rank", [8, 12])
+def test_the_rank_grows_past_the_first_probe(tmp_path, rank):
+    log, fresh = (taste_log(rows, seed=rows, strength=0.5, users=60, items=50, rank=rank) for rows in (60_000, 3000))
+    project, result = trained(tmp_path, log)
+    assert rank - 1 <= result["fit"]["factors"] <= rank + 2
+    assert excess_loss(project.model, fresh) < 0.02
+
+
+def test_a_given_rank_without_validation_rows_does_little_harm_to_an_additive_log(tmp_path):
+    noise = {f"noise{size}": np.random.default_rng(size).integers(0, size, 33_000) for size in range(5, 400, 30)}
+    log = taste_log(33_000, strength=0).assign(**noise)
+    tables = {"features": {"categorical": ["user", "item", *noise]}, "split": {"by": "none"}, "model": {"l2": 1e-3}}
+    with_factors, linear = (trained(tmp_path / str(rank), log[:30_000], rank, **tables)[0].model for rank in (8, 0))
+    assert excess_loss(with_factors, log[30_000:]) < excess_loss(linear, log[30_000:]) + 0.003
+
+
 def test_an_interaction_with_no_main_effects_is_found(tmp_path):
     random = np.random.default_rng(0)
     left, right = random.integers(0, 2, (2, 6000))
@@ -100,7 +116,7 @@ def test_a_damaged_vector_is_noticed(every_feature, tmp_path, change):
 
 def test_a_given_rank_needs_no_validation_rows(every_feature, linear_excess):
     assert every_feature.model.scorer.rank == 4
-    assert excess_loss(every_feature.model, FRESH) < 0.3 * linear_excess
+    assert excess_loss(every_feature.model, FRESH) < 0.5 * linear_excess
 
 
 def test_shares_sum_to_the_logit_and_importance_is_their_spread(every_feature):

@@ -89,6 +89,20 @@ class Problem:
         units = np.stack([np.full(len(factors.indices), 1 / self.size), self.curvatures[factors.indices]])
         return penalties[factors.owners].T * units
 
+    @property
+    def usual_penalties(self) -> Array:
+        return np.tile(USUAL_PENALTY, (len(self.encoder.features), 1))
+
+    def penalties_above_noise(self, factors: Factors) -> Array:
+        """Scales the usual penalties so that noise alone would leave the vectors at zero. It needs no validation rows.
+
+        Vectors grow if the matrix of residuals, divided by their penalties, has an eigenvalue above 1. For a random
+        matrix, the largest is twice the root of the variance that a row has in all.
+        """
+        l2, count = self.vectors_l2(factors, self.usual_penalties).sum(axis=0), len(factors.features)
+        variance = self.frequencies[factors.indices] @ (self.curvatures[factors.indices] / l2**2) / self.size
+        return self.usual_penalties * 2 * np.sqrt(variance * max(count - 1, 1) / count)
+
     def indices(self, features: Collection[int], rank: int) -> Array:
         """Returns the most frequent values of some features: as many as keep the vectors small beside the log."""
         is_wanted = self.encoder.per_index(np.isin(range(len(self.encoder.features)), list(features))) > 0

@@ -13,7 +13,7 @@ from clickrank.training.factors.curvature import centered
 from clickrank.training.factors.descent import Candidate, fit_guided, fit_unguided
 from clickrank.training.factors.objective import Parameters
 from clickrank.training.factors.probe import probe
-from clickrank.training.factors.problem import USUAL_PENALTY, Problem, features_for_vectors
+from clickrank.training.factors.problem import Problem, features_for_vectors
 
 _ADDED_RANK, _LARGEST_RANK = 8, 64
 _MOST_STAGES = 3
@@ -31,7 +31,7 @@ class RankSearch:
     def auto(self, warm: Candidate | None) -> Candidate | None:
         """Returns None unless factors lower the validation loss beyond chance."""
         best = latest = self._empty()
-        is_full = False
+        is_full = is_unfinished = False
         for stage in range(_MOST_STAGES):
             rank = min(3 * latest.rank if is_full else latest.rank + _ADDED_RANK, _LARGEST_RANK)
             start = warm if warm and not stage else self._grown(latest, rank, must_help=not is_full)
@@ -40,13 +40,15 @@ class RankSearch:
             may_grow = start.rank < _LARGEST_RANK and stage < _MOST_STAGES - 1 and start is not warm
             earlier, (latest, is_full) = latest, self._fit(start, keeps_rank=False, may_grow=may_grow)
             if _helps(latest) and latest.saved > best.saved + _WORTHWHILE_GAIN * latest.linear_loss:
-                best = latest
+                best, is_unfinished = latest, is_full
             elif start is warm:
                 latest = best
             elif not is_full or latest.saved < earlier.saved:
                 break
             if latest.rank >= _LARGEST_RANK:
                 break
+        if is_unfinished:  # It was cut short to grow, and more dimensions did not help.
+            best = max(best, self._fit(best, keeps_rank=False, may_grow=False)[0], key=lambda one: one.saved)
         return best if best.rank else None
 
     def fixed(self, rank: int, warm: Candidate | None) -> Candidate | None:
@@ -61,16 +63,13 @@ class RankSearch:
             start = grown
         if problem.validation:
             return self._fit(start, keeps_rank=True, may_grow=False)[0]
-        # Nothing tells which features are noise, and the noise that a vector meets grows with their number.
-        caution = np.sqrt(max(len(start.parameters.factors.features) - 1, 2) / 2)
-        return fit_unguided(problem, replace(start, penalties=caution * self._empty().penalties), _UNGUIDED_STEPS)
+        penalties = problem.penalties_above_noise(start.parameters.factors)
+        return fit_unguided(problem, replace(start, penalties=penalties), _UNGUIDED_STEPS)
 
     def _empty(self) -> Candidate:
         encoder = self._problem.encoder
         factors = Factors(encoder.starts, np.zeros(0, np.int64), np.zeros((0, 0)))
-        return Candidate(
-            Parameters(self._problem.start(factors), factors), np.tile(USUAL_PENALTY, (len(encoder.features), 1))
-        )
+        return Candidate(Parameters(self._problem.start(factors), factors), self._problem.usual_penalties)
 
     def _grown(self, model: Candidate, rank: int, must_help: bool) -> Candidate | None:
         problem, factors = self._problem, model.parameters.factors
