@@ -59,6 +59,14 @@ def test_it_finds_the_planted_interactions_and_no_other(project, effects, expect
     assert not {"interaction", "curve"} & set(auto.findings)
 
 
+def test_bins_that_only_stood_in_for_a_product_are_dropped(project):
+    log = planted()
+    log = log.assign(age=20 + log.user.str[1:].astype(int), price=2.0 * log.item)
+    chances = expit((log.age - 40) * (log.price - 26) / 200 - 1)
+    log["click"] = (np.random.default_rng(0).random(len(log)) < chances).astype(int)
+    assert found(project.train(log, features={"numeric": ["age", "price"], "auto_crosses": True})) == {"age price"}
+
+
 def test_what_it_found_can_be_pasted_into_the_config(project):
     features = FEATURES | {"crosses": [["device", "place"]]}
     model = {"l2": 1e-4, "warm_start": False}

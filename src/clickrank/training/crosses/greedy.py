@@ -22,6 +22,7 @@ _CELLS_THAT_DOUBLE_THE_BAR = 100_000
 _MOST_FAILURES = 8
 _SECOND_LOOK = 64
 _REFITS = 2
+_EVIDENCE_TO_STAY = 2.5
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,7 @@ class Winner:
     """The fall in validation loss that it brought."""
     cells: float
     """The number of weights that it will have."""
+    evidence_to_stay: float
 
 
 class GreedySearch:
@@ -117,7 +119,7 @@ class GreedySearch:
             return False
         report(f"{TIMES.join(candidate)}: the validation loss falls by {trial.gain:.2g}")
         fit.add(trial.term)
-        self._winners[candidate] = Winner(trial.term, trial.gain, cells)
+        self._winners[candidate] = Winner(trial.term, trial.gain, cells, min(least_evidence, _EVIDENCE_TO_STAY))
         fit.refit([*self._parts(candidate), *(one.term for one in self._related(candidate))])
         fit.recenter()
         return True
@@ -188,7 +190,8 @@ class GreedySearch:
             before, logits, weights = fit.loss(), fit.logits.copy(), [term.weights for term in terms]
             fit.add(winner.term, -1)
             fit.refit(terms * _REFITS)
-            if heirs and fit.loss() - before < self._bar(winner.cells) / 2:
+            is_missed = fit.loss() - before >= self._bar(winner.cells) / 2
+            if heirs and not (is_missed and fit.evidence(winner.term) >= winner.evidence_to_stay):
                 max(heirs, key=lambda heir: heir.gain).gain += winner.gain
                 continue
             self._winners[candidate], fit.logits = winner, logits

@@ -93,7 +93,7 @@ class SampleFit:
                 best, gain = replace(term), now
             if now <= max(last * _STILL_FALLING, 0):
                 break
-        return Trial(best, gain, self._evidence(best))
+        return Trial(best, gain, self.evidence(best))
 
     def add(self, term: Term, sign: int = 1) -> None:
         self.logits += sign * term.column.times(term.weights, len(self.logits))
@@ -117,8 +117,11 @@ class SampleFit:
         term.weights = term.weights + step
         logits += change
 
-    def _evidence(self, term: Term) -> float:
-        """Runs the score test. With few clicks the errors may hide their variance, so the model's is its floor."""
+    def evidence(self, term: Term) -> float:
+        """Runs the score test for a term that the logits lack.
+
+        With few clicks the errors may hide their variance, so the model's variance is its floor.
+        """
         held_out = slice(self.fitted, None)
         left = Residuals.of(self.logits[held_out], self._clicks[held_out], self._weights[held_out])
         change = term.column.times(term.weights, len(self.logits))[held_out].astype(float)
