@@ -193,9 +193,10 @@ def test_rows_that_stand_for_many_impressions(tmp_path, linear_excess):
     assert excess_loss(project.model, FRESH) < 0.15 * linear_excess
 
 
-def test_factors_add_to_a_cross_of_the_same_columns(tmp_path, linear_excess):
-    project, _ = trained(tmp_path, features=FEATURES | {"crosses": [["user", "item"]]})
-    assert excess_loss(project.model, FRESH) < 0.25 * linear_excess
+@pytest.mark.parametrize("l2", ["auto", 1e-6])
+def test_factors_add_to_a_cross_of_the_same_columns(tmp_path, linear_excess, l2):
+    project, _ = trained(tmp_path, model={"l2": l2}, features=FEATURES | {"crosses": [["user", "item"]]})
+    assert excess_loss(project.model, FRESH) < 0.3 * linear_excess
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,6 @@
 """What a fit with factors works on: the encoded rows, the linear model beneath, and the values that may get vectors."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -18,6 +18,7 @@ USUAL_PENALTY = (2.0, 0.07)
 _FEWEST_ROWS = 2
 _FEWEST_NUMBERS, _MOST_NUMBERS = 2**22, 2**26
 _CROSS_PRECISION = 30.0
+_SPARSE_ROWS = 10
 _WEAKEST_PRECISION = 0.01
 
 
@@ -70,15 +71,24 @@ class Problem:
         So a cross of columns that have vectors gets a penalty under which only combinations with many rows count.
         """
         factored = {self.encoder.features[number].columns[0] for number in factors.features}
-        floors = [
-            _CROSS_PRECISION if _is_cross(one) and factored.issuperset(one.columns) else _WEAKEST_PRECISION
-            for one in self.encoder.features
-        ]
-        return np.maximum(self.l2, self.encoder.per_index(np.array(floors)) / self.size)
+        return self._l2_against([factored.issuperset(one.columns) for one in self.encoder.features])
 
     def start(self, factors: Factors) -> Array:
-        """Returns the linear weights, shrunk by about as much as `weights_l2` will shrink them."""
-        before, after = self.curvatures + self.l2, self.curvatures + self.weights_l2(factors)
+        return self._shrunk(self.weights_l2(factors))
+
+    def without_sparse_crosses(self) -> Array:
+        """Returns weights whose residuals show again what the sparse crosses have learned by heart."""
+        return self._shrunk(self._l2_against(np.diff(self.encoder.starts) * _SPARSE_ROWS > self.encoder.rows))
+
+    def _l2_against(self, is_chosen: Iterable[bool]) -> Array:
+        """Gives a strong penalty to the crosses among the chosen features."""
+        features = zip(self.encoder.features, is_chosen, strict=True)
+        floors = [_CROSS_PRECISION if chosen and _is_cross(one) else _WEAKEST_PRECISION for one, chosen in features]
+        return np.maximum(self.l2, self.encoder.per_index(np.array(floors)) / self.size)
+
+    def _shrunk(self, l2: Array) -> Array:
+        """Returns the linear weights, shrunk by about as much as this stronger penalty would shrink them."""
+        before, after = self.curvatures + self.l2, self.curvatures + l2
         return self.linear.scorer.weights * np.divide(before, after, np.ones(len(after)), where=after > 0)
 
     def vectors_l2(self, factors: Factors, penalties: Array) -> Array:

@@ -73,7 +73,8 @@ class RankSearch:
 
     def _grown(self, model: Candidate, rank: int, must_help: bool) -> Candidate | None:
         problem, factors = self._problem, model.parameters.factors
-        probed = probe(problem, model.parameters, self._features, range(factors.rank, rank))
+        beneath = model.parameters if factors.rank else Parameters(problem.without_sparse_crosses(), factors)
+        probed = probe(problem, beneath, self._features, range(factors.rank, rank))
         if must_help and not probed.features:
             return None
         features = (probed.features | set(factors.features)) or self._features
