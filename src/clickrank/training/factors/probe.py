@@ -61,7 +61,7 @@ def probe(problem: Problem, model: Parameters, features: Collection[int], dimens
         echoes = _echoes(problem, factors, sums, gains * favors)
         following = replace(following, vectors=following.vectors * favors[:, None])
         factors, earlier = _whitened(problem, following, factors.vectors)
-        if problem.validation and _is_settled(done, [float(one.max()) for one in evidence]):
+        if problem.validation and _is_settled(done, [float(one.max()) for one in evidence], bool(dimensions.start)):
             break
     # The two sides of an interaction take turns. A sum of two passes has both, and with signs that agree.
     start = _with_size(problem, factors, 1).vectors + _with_size(problem, replace(factors, vectors=earlier), 1).vectors
@@ -85,11 +85,13 @@ def _probed_indices(problem: Problem, features: Collection[int], rank: int) -> A
     return indices[is_telling] if len(indices) > _FEWEST_VALUES and is_telling.any() else indices
 
 
-def _is_settled(done: int, levels: list[float]) -> bool:
+def _is_settled(done: int, levels: list[float], is_follow_up: bool) -> bool:
     """Real structure grows by a factor in every pass until it is found. Noise does not."""
     level, before = max(levels[-2:]), max(levels[:-2])
     if level > _PLAIN:
         return done >= _FEWEST_PASSES and levels[-1] < _GROWTH * levels[-2]
+    if is_follow_up and level < _HINT:  # What takes longer to show is small beside what is already found.
+        return done >= _FEWEST_PASSES
     return done >= _USUAL_PASSES and (level < _HINT or level < _GROWTH * before)
 
 
