@@ -1,4 +1,4 @@
-"""Gowalla, from the log to every user's best 20 places. The peers fit once, with settings that were tuned before."""
+"""Gowalla, from the log to every user's best 20 places. The peers fit once at each rank, and choose nothing."""
 
 from collections.abc import Iterator
 

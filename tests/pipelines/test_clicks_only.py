@@ -113,8 +113,11 @@ def test_without_times_a_share_of_the_pairs_is_held_out(tmp_path):
 @pytest.mark.parametrize("time", ["time", None])
 def test_named_features_serve_a_user_with_no_clicks(tmp_path, time):
     project, log = Project(tmp_path), taste_clicks(users=3000)
+    features = {"crosses": [["segment", "genre"]]}
+    if not time:
+        features = {"categorical": ["segment", "genre"], "auto_crosses": True}
     log = log.assign(segment=log.user % GROUPS, genre=log.item % GROUPS)
-    trained_on(project, log, log={"time": time}, features={"crosses": [["segment", "genre"]]})
+    trained_on(project, log, log={"time": time}, features=features)
     users = pd.DataFrame({"user": range(6000, 6006), "segment": range(GROUPS)})
     lists = lists_of(project, users=users, items=CATALOGUE.assign(genre=CATALOGUE.item % GROUPS))
     assert (lists.item % GROUPS == lists.user % GROUPS).mean() > 0.9
@@ -174,3 +177,9 @@ def test_refit_all_publishes_the_fit_to_every_row_and_judges_the_other(tmp_path)
     assert (
         "seen_in_training" in all_rows.run("evaluate", "--input", all_rows.write("last.parquet", log[-200:])).findings
     )
+
+
+def test_a_day_that_was_logged_twice_is_refused(tmp_path):
+    project = Project(tmp_path)
+    project.write("log.parquet", pd.concat([LOG, LOG[LOG.time.dt.day == 5]]))
+    assert "duplicated_day" in project.configure(log=CLICKS_ONLY, features={}).run("check", expect=3).findings

@@ -134,7 +134,8 @@ def explained(summary: summaries.ExplainSummary) -> None:
 def _shares(rows: list[Record]) -> None:
     lines = [[name, *(row["shares"][name] for row in rows)] for name in rows[0]["shares"]]
     lines.append(["logit", *(row["logit"] for row in rows)])
-    lines.append(["probability", *(f"{row['probability']:.2%}" for row in rows)])
+    if rows[0]["probability"] is not None:
+        lines.append(["probability", *(f"{row['probability']:.2%}" for row in rows)])
     table(["share of the logit", *(f"row {row['row'] + 1}" for row in rows)], lines)
 
 

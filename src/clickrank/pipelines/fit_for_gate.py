@@ -31,12 +31,12 @@ class Fits:
     rounds: "SignalRounds | None" = None
 
     def stored(self, refits: bool, log_version: str | None) -> Model:
-        """Whether or not it is fitted to the test rows, a stored model makes its lists from every click."""
+        """`log_version` lets `rank` tell whether the log has gained clicks."""
         model = self.judged
         if refits:
             model = self.refit_on_all()
             model = replace(model, training=replace(model.training, chosen_until=model.training.end, groups=None))
-        return _served_after(Part.TEST, model, self.rounds, log_version)
+        return _served_after(Part.TEST if refits else Part.VALIDATION, model, self.rounds, log_version)
 
 
 def fit_impressions(

@@ -1,30 +1,23 @@
 """Makes the model of a clicks-only log: the signals, and on top of them any features that the config names."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
-import pyarrow as pa
 
 from clickrank.config import Config
-from clickrank.config.schema import CLICK_SIGNALS, Split
+from clickrank.config.schema import Split
 from clickrank.engines.runtime import Runtime
-from clickrank.features.encoder import COEFFICIENTS, Encoder
-from clickrank.features.feature import DenseFeature
-from clickrank.features.numeric import Product, Scaled
 from clickrank.messages.findings import Findings
 from clickrank.messages.progress import stage
-from clickrank.messages.summaries import TrainSummary
+from clickrank.messages.summaries import Record, TrainSummary
 from clickrank.models.exposure import Exposure
-from clickrank.models.model import Model, Training
-from clickrank.models.scorer import Scorer
+from clickrank.models.model import Model
 from clickrank.ranking.sampled_log import LABEL, sampled_log
 from clickrank.ranking.signal_rounds import SignalRounds
 from clickrank.training.fit_model import fit_model
+from clickrank.training.signals_feature import SIGNALS_FEATURE, signals_alone, with_signals_added
 from clickrank.training.training_data import TrainingData
 from clickrank.transforms.split.parts import GroupSplit, Part
-
-_SIGNALS = DenseFeature(CLICK_SIGNALS, Scaled(Product((CLICK_SIGNALS,)), False, mean=(0.0,), deviation=(1.0,)))
-_OUTPUTS = ("click",)
 
 
 @dataclass(frozen=True)
@@ -34,6 +27,8 @@ class ClicksOnlyFit:
     rounds: SignalRounds
     runtime: Runtime
     findings: Findings
+    _searches: Record = field(default_factory=dict)
+    """What the latest fit of the named features found, such as crosses."""
 
     def model(self, part: Part) -> Model:
         """Returns the model that has seen this part of the split and those before it."""
@@ -45,7 +40,7 @@ class ClicksOnlyFit:
                 "default weights. Lengthen `split.validation`.",
             )
         model = self._with_features(part) if self.config.features.names_any else None
-        model = model or self._without_features(signals.fitted_clicks)
+        model = model or signals_alone(self.data.prepared.preparation, signals.fitted_clicks)
         training = replace(
             model.training,
             fitted_until=windows.end_of(part),
@@ -58,25 +53,18 @@ class ClicksOnlyFit:
     def summary(self, model: Model) -> TrainSummary:
         assert model.exposure
         assert model.exposure.signals
-        signals, named = model.exposure.signals.weights, model.scorer.weights[0, 1:-1]
+        signals, named = model.exposure.signals.weights, model.scorer.original_units()[1]
         fit = {
             "features": len(signals) + len(model.coefficients) - 1,
-            "nonzero": int(np.count_nonzero([*signals.values()]) + np.count_nonzero(named)),
+            "nonzero": int(np.count_nonzero([*signals.values()]) + np.count_nonzero(named)) - 1,
             "l2": model.training.l2[0],
             "passes": len(self.rounds.rounds.made) - 1,
             "stop": "converged",
             "engine": self.rounds.rounds.engine.name,
         }
-        return {"fit": fit, "exposure": model.exposure.summary()}
-
-    def _without_features(self, clicks: int) -> Model:
-        coefficients = pa.Table.from_pylist([{"feature": 0, "key": 0, "count": clicks}], COEFFICIENTS)
-        encoder = Encoder([_SIGNALS], coefficients, max(clicks, 1), self.data.prepared.preparation.key_rules)
-        scorer = Scorer(encoder, np.array([[0.0, 1.0]]), "binary", _OUTPUTS, (0.5,), (0.5,), has_probabilities=False)
-        return Model(scorer, coefficients, self.data.prepared.preparation, Training(l2=(0.0,)))
+        return {"fit": fit | self._searches, "exposure": model.exposure.summary()}
 
     def _with_features(self, part: Part) -> Model | None:
-        """The sampled rows leave the signals' column at 0. Its weight is then set to 1, so that the two add up."""
         with stage("prepare", "Drawing non-clicks for the features"):
             sampled = sampled_log(self.data, self.rounds, part, self.runtime)
         if sampled is None:
@@ -86,10 +74,8 @@ class ClicksOnlyFit:
             "split": Split(by="random", test=0.0),
             "model": self.config.model.model_copy(update={"refit": True}),
         }
-        sampled = replace(sampled, features=[*sampled.features, _SIGNALS])
+        sampled = replace(sampled, features=[*sampled.features, SIGNALS_FEATURE])
         # What the fit would note concerns the sampled rows, and not the user's log.
-        model = fit_model(self.config.model_copy(update=changes), sampled, None, None, Findings()).model
-        weights = model.scorer.weights.copy()
-        weights[0, model.scorer.encoder.starts[[one.name for one in model.scorer.features].index(CLICK_SIGNALS)]] = 1
-        scorer = replace(model.scorer, weights=weights, outputs=_OUTPUTS, has_probabilities=False)
-        return replace(model, scorer=scorer, preparation=self.data.prepared.preparation)
+        trained = fit_model(self.config.model_copy(update=changes), sampled, None, None, Findings())
+        self._searches.update(trained.searches)
+        return with_signals_added(trained.model, self.data.prepared.preparation)

@@ -16,7 +16,6 @@ from clickrank.models.top_k.item_search import Catalogue
 from clickrank.models.top_k.ranker import Ranker
 from clickrank.models.top_k.terms import ItemTerms, Records, Users
 from clickrank.numerics.arrays import Array, KeyIndex
-from clickrank.numerics.means import Mean
 from clickrank.ranking.item_counts import WINDOWS, ItemCounts, count_items, item_columns
 from clickrank.training.fit_model import Trained
 from clickrank.training.training_data import TrainingData
@@ -30,7 +29,8 @@ _LOOKED_AT_ROWS = 50_000
 _DEFAULT_WEIGHT = 1.0
 _WEIGHTS = (0.25, 0.5, 1.0, 2.0, 4.0)
 _STRENGTHS = (0.5, 1.0, 2.0, 4.0, 16.0)
-_STANDARD_ERRORS = 1.645
+_LEAST_GAIN = 1.03
+"""Signals make a model larger and its lists slower, so they must beat the best exposure by this factor."""
 _USERS = 1000
 _ITEMS = 100_000
 _DEPTH = 100
@@ -50,12 +50,14 @@ def fit_exposure(
         columns = columns_of_items(data, first.scorer.input_columns)
         counts = count_items(data.rows_of(Part.TRAIN), columns, data.windows.end_of(Part.TRAIN))
         weight, window, strength = (_DEFAULT_WEIGHT if log.user else 0.0) if given == "auto" else given, None, 0.0
-        is_chosen = trained.validation and log.user and first.scorer.kind != "multinomial"
-        if is_chosen and (trial := _Trial.of(first.ranker(0, columns), counts, trained.validation.sample, log.user)):
+        trial = None
+        if trained.validation and log.user and first.scorer.kind != "multinomial":
+            trial = _Trial.of(first.ranker(0, columns), counts, trained.validation.sample, log.user)
+        if trial:
             choices = _choices(trial.items, None if given == "auto" else given)
             weight, window = max(choices, key=lambda choice: trial.gains(trial.exposure(*choice)).sum())
             if rounds and rounds.have_clicks_in(Part.TRAIN):
-                strength = _strength(trial, rounds.fitted(Part.TRAIN), trial.exposure(weight, window))
+                strength = _strength(trial, rounds.fitted(Part.TRAIN), trial.exposure(weight, window), config.rank.k)
         exposure = counts.exposure(weight, window)
         return exposure if trained.final is trained.first else recounted(exposure, data, trained.parts[-1]), strength
 
@@ -110,19 +112,24 @@ class _Trial:
         clicks = np.bincount(self.clicked // size, minlength=len(self.users))
         return np.bincount(picks.users, hits, len(self.users)) / np.sqrt(np.maximum(clicks, 1))
 
+    def recall(self, terms: ItemTerms, k: int) -> float:
+        """Returns the sum over the users."""
+        size, picks = len(self.items.keys), self.catalogue.with_bonus(terms).top(self.users, k)
+        owners = self.clicked // size
+        return float(np.isin(self.clicked, picks.users * size + picks.items) @ (1 / np.bincount(owners)[owners]))
 
-def _strength(trial: _Trial, signals: "Signals", exposure: ItemTerms) -> float:
-    """Items that a user had clicked before are left out unless they are clicked again, as `--exclude` would do."""
+
+def _strength(trial: _Trial, signals: "Signals", exposure: ItemTerms, k: int) -> float:
+    """The lists are those that the gate judges: `k` long, and without the items that the user had clicked before."""
     keys, item_keys = trial.users.keys, trial.items.keys
     history = Records.among(keys, signals.clicks.of_users(keys).between(FIRST, signals.until).records())
-    pairs = history.users.astype(np.int64) * len(item_keys) + KeyIndex(item_keys).find(history.fields[0])
-    stale = ~np.isin(pairs, trial.clicked)
-    users = replace(trial.users, exclusions=Records(history.users[stale], history.fields[:, stale]), history=history)
+    users = replace(trial.users, exclusions=history, history=history)
     trial, terms = replace(trial, users=users), Exposure.of_signals(signals)
-    gains = {one: trial.gains(replace(terms, signals=signals.scaled(one)).for_items(item_keys)) for one in _STRENGTHS}
-    best = max(gains, key=lambda one: gains[one].sum())
-    lead = Mean.of(gains[best] - trial.gains(exposure))
-    return best if len(keys) > 1 and lead.value > _STANDARD_ERRORS * lead.error else 0.0
+    gains = {
+        one: trial.recall(replace(terms, signals=signals.scaled(one)).for_items(item_keys), k) for one in _STRENGTHS
+    }
+    best = max(gains, key=gains.__getitem__)
+    return best if gains[best] > _LEAST_GAIN * trial.recall(exposure, k) else 0.0
 
 
 def _choices(items: ItemCounts, weight: float | None) -> list[tuple[float, int | None]]:

@@ -31,7 +31,7 @@ _LATE_CLICKS = timedelta(days=2)
 
 
 def current_signals(pipeline: "ScoringPipeline", signals: Signals) -> Signals:
-    """Without --as-of, every click of a log that has changed counts, and an unchanged log ends as in training."""
+    """Without --as-of, every click of a log that has changed counts, and an unchanged log adds none."""
     if not signals.is_stored:
         return signals
     runtime, timed, end = pipeline.runtime, signals.clicks.timed, pipeline.model.training.end
@@ -42,7 +42,7 @@ def current_signals(pipeline: "ScoringPipeline", signals: Signals) -> Signals:
     with stage("prepare", "Looking for newer clicks"):
         if log := _changed_log(pipeline, signals, is_later=bool(as_of and end and as_of > end)):
             newer, last = _newer_clicks(pipeline, log, signals, as_of or LAST)
-        if not newer and not (timed and as_of and as_of < signals.until):
+        if not newer and not (timed and as_of and as_of != signals.until):
             return replace(signals, clicks=clicks)
         if newer:
             sources = [*((fragment, Clicks.read) for fragment in clicks.fragments()), *newer]
@@ -50,7 +50,7 @@ def current_signals(pipeline: "ScoringPipeline", signals: Signals) -> Signals:
             clicks = ClickFiles.write(engine, sources, timed, runtime.folder("clicks"))
         until = as_of if timed and as_of else LAST
         # Windows that ended long after the last click would all be empty.
-        now = min(until, max(signals.until, last or FIRST)) if timed else None
+        now = min(until, max(end or FIRST, last or FIRST)) if timed else None
         return signals.as_of(runtime.engine(clicks.count), clicks, until, now)
 
 

@@ -22,8 +22,7 @@ MAX_LINKED_ITEMS = 2**18
 NEIGHBOURS = 200
 NEIGHBOUR_DISCOUNT = 0.2
 """A neighbour's closeness is divided by its number of users to this power."""
-_FULL_RANK_ITEMS = 2**16
-"""With more items than this the vectors are shorter, so that they take no more memory."""
+MAX_RANK = 256
 _MAX_CLICKS = 30_000_000
 """A longer log is linked from a sample of its users."""
 _MAX_NEIGHBOUR_TASKS = 16
@@ -37,14 +36,15 @@ class Scaling(NamedTuple):
 
     user_power: float
     item_power: float
-    rank: int
+    size: int
+    """The most numbers that all its vectors may hold. With many items, that lowers the rank."""
 
     def of_items(self, users: Array) -> Array:
         """The ten more users keep a few rare items that were clicked together from looking like a strong taste."""
         return ((users + 10.0) ** -self.item_power).astype(np.float32)
 
 
-SCALINGS = (Scaling(0.5, 0.5, 160), Scaling(0.25, 0.0, 96))
+SCALINGS = (Scaling(0.5, 0.5, 7_000_000), Scaling(0.25, 0.0, 4_000_000))
 """The first finds the niches of a sparse log, and the second the broad tastes of a dense one."""
 
 
@@ -140,7 +140,7 @@ def _factorizations(clicks: Encoded, keys: Array, users: Array, earlier: Links |
 
 
 def _start(keys: Array, number: int, earlier: Links | None) -> Factorization:
-    rank = min(SCALINGS[number].rank * _FULL_RANK_ITEMS // max(len(keys), _FULL_RANK_ITEMS), len(keys))
+    rank = min(MAX_RANK, len(keys), SCALINGS[number].size // len(keys))
     vectors = (np.random.default_rng(0).random((len(keys), rank), np.float32) - 0.5) * (12 / len(keys)) ** 0.5
     if not earlier:
         return Factorization(vectors, np.zeros(rank))

@@ -17,9 +17,18 @@ _TYPICAL_LOG_COUNT = 3
 _CO_CLICK_FLOOR = 0.2
 _AFFINITIES = (
     {"niche affinity, coarse": 2, "niche affinity": 255},
-    {"broad affinity, coarse": 2, "broad affinity": 24},
+    {"broad affinity, coarse": 2, "broad affinity": 24, "broad affinity, fine": 80, "broad affinity, finest": 255},
 )
 """For each factorization, the affinities that it gives, with the number of the direction that counts for half."""
+_BY_HISTORY_LENGTH = (
+    "nearby",
+    "nearby × clicks",
+    "co-clicks",
+    "broad affinity, coarse",
+    "broad affinity",
+    "broad affinity, finest",
+)
+"""A long history says more about fine tastes than a short one, so these signals' weights may vary with its length."""
 
 
 class Nearby(NamedTuple):
@@ -65,7 +74,7 @@ def nearby_items(histories: Histories, popularity: Popularity, popular: Array, l
     recent = ways.get("recent co-clicks")
     near |= {name: np.arcsinh(relative(dots)) for name, dots in _affinities(histories, recent, links, offsets, items)}
     length = np.log1p(histories.lengths, dtype=np.float32).repeat(lengths) - _TYPICAL_LOG_COUNT
-    near |= {f"{name} × history length": near[name] * length for name in ("nearby", "nearby × clicks", "co-clicks")}
+    near |= {f"{name} × history length": near[name] * length for name in _BY_HISTORY_LENGTH}
     own = {"clicked before": np.ones(len(histories.items))}
     if now is not None:
         last = np.append(histories.times, now)[histories.offsets[:-1]]
@@ -110,7 +119,9 @@ def _affinities(
             for name, half in halves.items()
         }
         if recent is not None and scaling is SCALINGS[0]:
-            of_users["recent affinity"] = clicked._replace(values=np.float32(amounts * recent)).matrix(linked) @ vectors
+            of_users["recent affinity"] = (
+                clicked._replace(values=(amounts * recent).astype(np.float32)).matrix(linked) @ vectors
+            )
         dots = np.zeros((len(of_users), len(items)), np.float32)
         pair_dots(offsets, items, np.stack([*of_users.values()], axis=1, dtype=np.float32), vectors, dots)
         yield from zip(of_users, dots / scales[np.minimum(items, linked - 1)], strict=True)

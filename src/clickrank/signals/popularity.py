@@ -14,6 +14,7 @@ from clickrank.transforms.split.parts import FIRST, LAST
 WINDOWS = ("15m", "1h", "3h", "6h", "24h", "7d", "28d", "91d", "365d")
 HOUR = 3600 * 10**6
 MAX_ITEMS = 1_000_000
+_FEW_CLICKS = 1000
 _WINDOW_MICROS = np.array([int(durations.length(window).total_seconds()) * 10**6 for window in WINDOWS])
 
 
@@ -47,8 +48,9 @@ class Popularity:
         return Popularity(self.keys[rows], self.users[:, rows], self.first[rows])
 
     def order(self) -> Array:
-        """Puts the items first that are popular in every window."""
-        return np.lexsort((self.keys, -np.log1p(self.users).sum(axis=0)))
+        """Puts the items first that have a large share of any window, unless that window is nearly empty."""
+        shares = self.users / (self.users.sum(axis=1, keepdims=True) + _FEW_CLICKS)
+        return np.lexsort((self.keys, -shares.sum(axis=0)))
 
     def beginning_with(self, keys: Array) -> "Popularity":
         """Numbers these items first, whether or not they have any clicks."""
@@ -60,8 +62,18 @@ class Popularity:
         if now is None:
             return {"clicks": whole}
         age = np.log1p(np.maximum(now - self.first, 0) / HOUR, dtype=np.float32)
-        in_windows = {f"clicks in {window}": values for window, values in zip(WINDOWS, recent, strict=True)}
+        in_windows = {_in_window(window): values for window, values in zip(WINDOWS, recent, strict=True)}
         return {**in_windows, "clicks": whole, "age": age}
+
+
+def windows_outside(shortest: int, longest: int) -> list[str]:
+    """Returns the names of the signals whose windows are not between these lengths."""
+    lengths = zip(WINDOWS, _WINDOW_MICROS, strict=True)
+    return [_in_window(window) for window, length in lengths if not shortest <= length < longest]
+
+
+def _in_window(window: str) -> str:
+    return f"clicks in {window}"
 
 
 def count_popularity(engine: Engine, files: ClickFiles, until: int, now: int | None) -> Popularity:

@@ -11,13 +11,14 @@ from clickrank.numerics.blas import blas_threads
 from clickrank.signals.clicks import ClickFiles
 from clickrank.signals.links import link_items
 from clickrank.signals.non_clicks import sample_choices, signal_names
-from clickrank.signals.popularity import count_popularity
+from clickrank.signals.popularity import count_popularity, windows_outside
 from clickrank.signals.signals import Signals
 from clickrank.signals.weights import Choices, fit_weights
 
 _TIMED_ROUNDS = 3
 """What is popular differs from day to day, so one round is not enough to learn from."""
-_USERS = 7500
+_USERS = 6000
+_SHORTEST_WINDOWS_IN_ROUND = 200
 
 
 @dataclass
@@ -46,7 +47,7 @@ class Rounds:
         if moments:
             latest, clicks = self.made[-1], sum(int(part.clicked.sum()) for part in self._choices)
             with blas_threads(several=False):
-                weights = fit_weights(self._choices, signal_names(latest), len(latest.of_items))
+                weights = fit_weights(self._choices, signal_names(latest), len(latest.of_items), self._unused())
             self.made[-1] = replace(latest, weights=weights, fitted_clicks=clicks)
         return self.made[-1]
 
@@ -60,6 +61,12 @@ class Rounds:
         earlier = self.made[-1].links if self.made else None
         links = link_items(self.engine, self.clicks, moment, popularity.keys, popularity.users[-1], earlier)
         return Signals(self.clicks, moment, self._now(moment), popularity, links, {})
+
+    def _unused(self) -> list[str]:
+        """A window that is a moment of a round holds only noise, and one that holds the whole log says nothing new."""
+        if not self.clicks.timed:
+            return []
+        return windows_outside(self.length // _SHORTEST_WINDOWS_IN_ROUND, self.made[-2:][0].until - self.clicks.first)
 
     def _now(self, moment: int) -> int | None:
         return moment if self.clicks.timed else None

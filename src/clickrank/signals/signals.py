@@ -49,7 +49,8 @@ class Signals:
 
     def summary(self) -> Record:
         rank = sum(len(one.strengths) for one in self.links.factorizations)
-        return {"items": len(self.popularity.keys), "rank": rank, "clicks": self.fitted_clicks, "weights": self.weights}
+        weights = {name: weight for name, weight in self.weights.items() if weight}
+        return {"items": len(self.popularity.keys), "rank": rank, "clicks": self.fitted_clicks, "weights": weights}
 
     @cached_property
     def index(self) -> KeyIndex:

@@ -13,6 +13,7 @@ _PRIOR = {"clicks": 0.8, "nearby": 3.0, "co-clicks": 0.5, "recent co-clicks": 0.
 _PENALTY = 1.0
 _ITEM_PENALTY_PER_USER = 0.002
 """All users choose among the same few popular items, so more users say little more about the items' signals."""
+_FORBIDDING_PENALTY = 1e9
 _TOP_FOCUS = 0.3
 _MOST_STEPS = 50
 _SMALLEST_STEP = 1e-4
@@ -45,8 +46,12 @@ class Choices(NamedTuple):
         return scores - np.log(self.user_sums(np.exp(scores)))
 
 
-def fit_weights(parts: Sequence[Choices], names: Sequence[str], of_items: int) -> dict[str, float]:
+def fit_weights(
+    parts: Sequence[Choices], names: Sequence[str], of_items: int, unused: Sequence[str]
+) -> dict[str, float]:
     """Every user counts the same. The first `of_items` signals are those that do not depend on the user.
+
+    The `unused` signals get no weight.
 
     Most clicks could never reach a short list. So a second fit weighs each click by a power of the chance that the
     first gave it, which spends the weights on the top of the lists.
@@ -55,11 +60,12 @@ def fit_weights(parts: Sequence[Choices], names: Sequence[str], of_items: int) -
     if parts:
         choices = Choices.joined(parts)
         penalties = _PENALTY + _ITEM_PENALTY_PER_USER * len(choices.lengths) * (np.arange(len(names)) < of_items)
+        penalties[np.isin(names, unused)] = _FORBIDDING_PENALTY
         targets = choices.clicked / choices.user_sums(choices.clicked.astype(float))
         weights = _minimize(choices, targets, prior, prior, penalties)
         targets *= np.exp(_TOP_FOCUS * choices.log_chances(weights))
         weights = _minimize(choices, targets * len(choices.lengths) / targets.sum(), weights, prior, penalties)
-    return dict(zip(names, weights.tolist(), strict=True))
+    return dict(zip(names, weights.tolist(), strict=True)) | dict.fromkeys(unused, 0.0)
 
 
 def _minimize(choices: Choices, targets: Array, weights: Array, prior: Array, penalties: Array) -> Array:

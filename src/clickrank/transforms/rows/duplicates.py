@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from clickrank.columns import cells
+from clickrank.columns.names import unique
 from clickrank.engines.partitioning import row_shards
 from clickrank.engines.protocol import Engine, Result
 from clickrank.engines.sums import add_up
@@ -75,6 +76,7 @@ def _shard_file(folder: Location, shard: int) -> Location:
 def copy_shares(log: RowSet, columns: list[str]) -> dict[int, float]:
     """Returns, for each day, the share of its rows that equal another in their time, labels and `columns`."""
     reader = log.reader
+    columns = unique([*columns, *log.reader.required])  # A clicks-only log may have no columns but its ids.
 
     def keys_and_days(fragment: Fragment) -> list[Array]:
         rows = reader.read(fragment, columns, timed=True)
