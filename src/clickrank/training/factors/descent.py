@@ -21,7 +21,7 @@ _MOST_STEPS = 40
 _PATIENCE = 4
 _WORTHWHILE_SHARE = 0.005
 _STEPS_BETWEEN_PRUNINGS = 4
-_LEAST_EVIDENCE = 2.0
+_FEATURE_EVIDENCE, _AXIS_EVIDENCE = 2.0, 1.5
 _PENALTY_STEP = 3.0
 _COMMON_CAUTION, _OWN_CAUTION = 0.3, 1.0
 _TUNING_RATE = 0.5
@@ -183,14 +183,14 @@ def _without_noise(problem: Problem, factors: Factors, held_out: VectorSums, kee
     variances = problem.validation_size * vectors * (bends @ axes)
     pulls = variances - problem.validation_size * vectors * (held_out.gradients @ axes)
 
-    def is_real(pull: Array, variance: Array) -> Array:
-        return pull > _LEAST_EVIDENCE * np.sqrt(np.abs(variance))
+    def evidence(pull: Array, variance: Array) -> Array:
+        return pull / np.sqrt(np.maximum(np.abs(variance), 1e-200))
 
-    # An axis counts each pair from both of its sides.
-    real_axes = np.flatnonzero(is_real(pulls.sum(axis=0) / 2, variances.sum(axis=0) / 2) | keeps_rank)
-    rank = real_axes.max(initial=-1) + 1
-    kept = is_real(*(np.bincount(factors.owners, one[:, :rank].sum(axis=1)) for one in (pulls, variances)))
-    kept = kept[factors.owners]
+    # An axis counts each pair from both of its sides. With a running sum, one lucky axis does not keep all before it.
+    by_axis = evidence(pulls.sum(axis=0) / 2, variances.sum(axis=0) / 2)
+    rank = factors.rank if keeps_rank else int(np.cumsum([0, *(by_axis - _AXIS_EVIDENCE)]).argmax())
+    by_feature = evidence(*(np.bincount(factors.owners, one[:, :rank].sum(axis=1)) for one in (pulls, variances)))
+    kept = by_feature[factors.owners] > _FEATURE_EVIDENCE
     return Factors(factors.starts, factors.indices[kept], vectors[kept, :rank])
 
 
