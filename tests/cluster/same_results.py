@@ -14,7 +14,8 @@ _RESTLESS = SHORT_TIMEOUTS | {
     "spark.dynamicAllocation.shuffleTracking.enabled": "true",
     "spark.dynamicAllocation.initialExecutors": "2",
     "spark.dynamicAllocation.maxExecutors": "2",
-    "spark.dynamicAllocation.executorIdleTimeout": "120s",
+    # The first executor has to wait while the other's worker unpacks the environment.
+    "spark.dynamicAllocation.executorIdleTimeout": "600s",
     "spark.speculation": "true",
     # Any task that takes longer than the quickest one gets a second attempt.
     "spark.speculation.multiplier": "1",
@@ -26,7 +27,7 @@ _OUTPUTS = {"scores": ["time", "user", "item"], "ranked": ["user", "rank"], "lis
 
 
 def write_inputs(project, root, engine):
-    """`root` is what stands before each path. The side table takes Spark SQL, and the CSV files a copy in `work`."""
+    """`root` is what stands before each path. The expression takes Spark SQL, and the CSV files a copy in `work`."""
     log = click_log(3000)
     for number in range(4):
         project.write(f"data/log/{number}.parquet", log[number * 750 : (number + 1) * 750])
@@ -37,10 +38,17 @@ def write_inputs(project, root, engine):
     project.write("data/users.parquet", log[["user"]].drop_duplicates())
     project.write("data/shelves.csv", items[["item"]].assign(shelf=items["item"] % 3))
     join = [{"path": f"{root}data/shelves.csv", "on": "item"}]
+    derive = {"root": "sqrt(abs(price))"}
     project.configure(
         output=f"{root}data/out",
-        log={"path": f"{root}data/log", "user": "user", "item": "item", "join": join},
-        features={"categorical": ["user", "item", "shelf"], "numeric": ["price"]},
+        log={
+            "path": f"{root}data/log",
+            "user": "user",
+            "item": "item",
+            "join": join,
+            "derive": {"root": "sqrt(abs(price))"},
+        },
+        features={"categorical": ["user", "item", "shelf"], "numeric": ["price", "root"]},
         model={"engine": engine, "l2": 0.01},
     )
     return [

@@ -2,6 +2,8 @@
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from clickrank.transforms.plan import views
@@ -144,3 +146,34 @@ def test_the_tasks_join_and_derive_as_spark_does(project, read, monkeypatch):
     assert in_tasks.attrs == in_spark.attrs
     assert in_tasks.attrs["quarantined"] == (LOG["item"][LOG.index % 50 > 0] == 5).sum() > 0
     assert in_tasks["land"].notna().any()
+
+
+def test_a_window_function_sees_no_row_after_as_of(project):
+    end = LOG["time"].sort_values().iloc[len(LOG) * 2 // 3].floor("D")
+    tables = {
+        "log": {"derive": {"dearer": "price - avg(price) over (partition by item)"}},
+        "split": {"validation": 0.2, "test": 0.2},
+        "features": {"numeric": ["dearer"]},
+        "model": {"l2": 0.01, "warm_start": False},
+    }
+    whole, cut = (
+        project.train(log, "--as-of", end.isoformat(), "--force", **tables) for log in (LOG, LOG[LOG["time"] < end])
+    )
+    assert whole["metrics"]["test"]["log_loss"] == pytest.approx(cut["metrics"]["test"]["log_loss"], rel=1e-9)
+    later = (LOG["time"] >= end).sum()
+    assert whole["rows"] == cut["rows"] | {"read": len(LOG), "outside": cut["rows"]["outside"] + later}
+
+
+def test_parquet_that_stores_string_views_is_joined_scored_and_ranked(project):
+    def with_views(frame, file):
+        table = pa.Table.from_pandas(frame)
+        kinds = {one.name: pa.string_view() if one.type == pa.string() else one.type for one in table.schema}
+        pq.write_table(table.cast(pa.schema(kinds)), project.folder / file)
+        return project.folder / file
+
+    with_views(ITEMS, "items.parquet")
+    log = {"user": "user", "item": "item", "join": [{"path": "items.parquet", "on": "item"}]}
+    project.train(LOG, log=log, features={"categorical": ["user", "item", "colour"]})
+    for command in ("score", "rank"):
+        plain = project.apply(command, LOG)
+        pd.testing.assert_frame_equal(project.apply(command, with_views(LOG, "views.parquet")), plain)

@@ -5,10 +5,9 @@ from typing import Any
 
 import pyarrow as pa
 
+from clickrank.columns.types import without_views
 from clickrank.errors import DataError, listing
 from clickrank.models.user_tables import as_arrow
-
-_PLAIN = {"string_view": pa.large_string(), "binary_view": pa.large_binary()}
 
 
 def is_on_spark(rows: Any) -> bool:
@@ -32,19 +31,7 @@ def spark_or_arrow(rows: Any, name: str) -> Any:
             "type",
         ) from None
     _refuse_repeated(list(rows.columns) if hasattr(rows, "iloc") else table.column_names, name)
-    return table.cast(pa.schema(map(_without_views, table.schema)))
-
-
-def _without_views(field: pa.Field) -> pa.Field:
-    """Polars gives text as views, which Arrow can neither take from nor filter."""
-    kind = field.type
-    if pa.types.is_struct(kind):
-        return field.with_type(pa.struct(map(_without_views, kind)))
-    if pa.types.is_large_list(kind):
-        return field.with_type(pa.large_list(_without_views(kind.value_field)))
-    if pa.types.is_dictionary(kind):
-        return field.with_type(pa.dictionary(kind.index_type, _PLAIN.get(str(kind.value_type), kind.value_type)))
-    return field.with_type(_PLAIN.get(str(kind), kind))
+    return table.cast(pa.schema(map(without_views, table.schema)))
 
 
 def _refuse_repeated(columns: list[Any], name: str) -> None:

@@ -7,17 +7,14 @@ depend on later rows, each night's rows are cut off first and prepared again.
 from collections.abc import Sequence
 from dataclasses import replace
 from datetime import datetime, timedelta
-from functools import cached_property
 
 from clickrank.backtesting.schedule import covering_all_nights
 from clickrank.checks.check_log import load_checks
 from clickrank.columns import durations
-from clickrank.columns.names import unique
 from clickrank.config import Config
 from clickrank.engines.runtime import Runtime
 from clickrank.errors import ConfigError, DataError
 from clickrank.io.dataset import Dataset
-from clickrank.io.fragments import Fragment
 from clickrank.messages.findings import Findings
 from clickrank.storage.location import Location
 from clickrank.training.event_steps import with_event_kinds
@@ -34,11 +31,9 @@ from clickrank.training.training_data import TrainingData
 from clickrank.transforms.history.lookup import sum_history
 from clickrank.transforms.history.periods import HistoryView
 from clickrank.transforms.plan.context import ContextPlan
-from clickrank.transforms.plan.expressions import parse
-from clickrank.transforms.plan.transform_plan import TransformPlan
-from clickrank.transforms.prepare import Prepared, detect_format, prepare
+from clickrank.transforms.prepare import Prepared
+from clickrank.transforms.raw.earlier_rows import looks_at_other_rows, rows_before
 from clickrank.transforms.raw.keyed_rows import EventTable
-from clickrank.transforms.raw.taken_rows import TakenFragment, keep_rows
 from clickrank.transforms.side_tables import SideTable
 from clickrank.transforms.split.parts import EVERYTHING, FIRST, TimeSplit
 from clickrank.transforms.split.timeline import Timeline
@@ -85,7 +80,7 @@ class ReplayedLog:
 
     def begin_at(self, night: datetime, findings: Findings) -> None:
         """Finds out whether the one preparation is right for this night too, and so for all after it."""
-        if self._looks_at_other_rows:
+        if looks_at_other_rows(self._config.log):
             reason = "an expression has a window function or a subquery, which could see later rows"
         elif self._kinds_as_of(night) != self._prepared.preparation.context:
             reason = "the commonest kinds of event change between the first night and the last"
@@ -100,7 +95,7 @@ class ReplayedLog:
             raise DataError(f"The log or its clicks end before {night.isoformat()}.", "no_clicks")
         sources = replace(self.sources, as_of=night, period=period_to_read(self._config, night))
         if not self.is_prepared_once:
-            prepared = self._prepared_again(sources, night)
+            prepared = self._transformed(sources, self._raw)
         else:
             data, end = self._prepared.data, durations.to_micros(night)
             earlier = [one for one in data.fragments if self.timeline.overlaps(one, FIRST, end)]
@@ -109,9 +104,10 @@ class ReplayedLog:
 
     def with_labels_for(self, night: datetime) -> tuple[Prepared, Timeline]:
         """Returns rows that reach to this night, with the labels that they got in the end."""
-        if not self._looks_at_other_rows:
+        if not looks_at_other_rows(self._config.log):
             return self._prepared, self.timeline
-        prepared = self._prepared_again(self.sources, night)
+        rows = rows_before(night, self._raw, preparation_of(self._config), self._joined, self._runtime)
+        prepared = self._transformed(self.sources, rows)
         return prepared, self._timeline_of(prepared)
 
     def final_until(self, night: datetime) -> datetime:
@@ -140,12 +136,6 @@ class ReplayedLog:
             return True
         return night - (closed + log.click_window if closed else self.timeline.last) <= _QUIET_END
 
-    @property
-    def _looks_at_other_rows(self) -> bool:
-        log = self._config.log
-        expressions = unique([*log.derive.values(), *log.label, log.where])
-        return any(parse(sql).uses_other_rows for sql in expressions if not sql.isidentifier())
-
     def _timeline_of(self, prepared: Prepared) -> Timeline:
         assert prepared.time
         return Timeline.of(self._runtime.engine(prepared.data.rows), prepared.data, prepared.time)
@@ -167,25 +157,9 @@ class ReplayedLog:
         events = dict(enumerate(one for one in self._prepared.sides if isinstance(one, EventTable)))
         return with_event_kinds(self._config, rows, preparation, self._joined, events, night, self._runtime).context
 
-    def _prepared_again(self, sources: Sources, night: datetime) -> Prepared:
-        timed, end = self._with_times, durations.to_micros(night)
-        time = timed.time
-        assert time
-        kept = keep_rows(timed.data, lambda one: (time.micros(one.read(time.columns)) < end, {}), self._runtime)
-        rows: Dataset = kept.with_fragments(map(_as_logged, kept.fragments))
+    def _transformed(self, sources: Sources, rows: Dataset) -> Prepared:
         return transform_log(self._config, sources, rows, self.suite.columns, self._runtime, Findings())
-
-    @cached_property
-    def _with_times(self) -> Prepared:
-        wanted = unique([self._config.log.time])
-        plan = TransformPlan(self._raw, preparation_of(self._config), self._joined).add(wanted)
-        return prepare(plan, wanted, detect_format, self._runtime, Findings())
 
     @property
     def _joined(self) -> list[SideTable]:
         return [one for one in self._prepared.sides if isinstance(one, SideTable)]
-
-
-def _as_logged(fragment: Fragment) -> Fragment:
-    assert isinstance(fragment, TakenFragment)
-    return replace(fragment, source=replace(fragment.source, sidecars=()))

@@ -107,7 +107,7 @@ def _bytes_of(texts: pa.Array) -> tuple[Array, Array]:
 
 @compiled
 def _may_be_irregular(offsets: Array, data: Array) -> Array:
-    """Picks out the few cells that `_canonical` or `_text` may change, from a few bytes of each. Patterns are far slower."""
+    """Picks out the few cells that the key rules may change, from a few bytes of each. Patterns are far slower."""
     found = np.zeros(len(offsets) - 1, np.bool_)
     for row in range(len(found)):
         first, last = offsets[row], offsets[row + 1] - 1

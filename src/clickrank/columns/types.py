@@ -15,6 +15,7 @@ ARROW_TYPES = {"integer": pa.int64(), "number": pa.float64(), "boolean": pa.bool
 _INTEGER = r"^(0|-?[1-9]\d{0,17}|-?[1-8]\d{18})$"
 _CODE = r"^[+-]?0\d|^[+-]?\d{19,}$"  # As a number it would lose its zeros or its last digits.
 _EXACT_IN_A_FLOAT = 2**53
+_PLAIN_TYPES = {"string_view": pa.large_string(), "binary_view": pa.large_binary()}
 
 
 def type_counts(column: pa.Array | pa.ChunkedArray) -> dict[str, int]:
@@ -74,3 +75,17 @@ def as_type(column: pa.Array | pa.ChunkedArray, kind: pa.DataType) -> pa.Array:
     if pa.types.is_string(kind) and pa.types.is_nested(column.type):
         return pa.array([None if cell is None else str(cell) for cell in column.to_pylist()], kind)
     return column if column.type == kind else column.cast(kind, safe=False)
+
+
+def without_views(field: pa.Field) -> pa.Field:
+    """Polars gives text as views, and a Parquet file may record them. Arrow can neither take from nor filter those."""
+    kind = field.type
+    if pa.types.is_struct(kind):
+        return field.with_type(pa.struct(map(without_views, kind)))
+    if pa.types.is_large_list(kind):
+        return field.with_type(pa.large_list(without_views(kind.value_field)))
+    if pa.types.is_list(kind):
+        return field.with_type(pa.list_(without_views(kind.value_field)))
+    if pa.types.is_dictionary(kind):
+        return field.with_type(pa.dictionary(kind.index_type, _PLAIN_TYPES.get(str(kind.value_type), kind.value_type)))
+    return field.with_type(_PLAIN_TYPES.get(str(kind), kind))

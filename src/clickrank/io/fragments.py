@@ -3,6 +3,7 @@
 So a retried task sees exactly the rows of its first try, and new columns can lie in files of their own.
 """
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
@@ -209,7 +210,7 @@ def _read_columns(
         groups = range(parquet.num_row_groups) if row_groups is None else row_groups
         table = parquet.read_row_groups(groups, list(set(paths.values())), use_threads=False)
     return {
-        name: column.cast(types[paths[name]]) if "timestamp" in str(column.type) else column
+        name: column.cast(types[paths[name]]) if re.search("timestamp|_view", str(column.type)) else column
         for name, column in find_columns(table, paths).items()
     }
 

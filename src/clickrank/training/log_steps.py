@@ -31,6 +31,7 @@ from clickrank.transforms.preparation import Preparation
 from clickrank.transforms.prepare import Prepared, detect_format, prepare
 from clickrank.transforms.profile import profile_log
 from clickrank.transforms.raw.click_labels import add_click_labels
+from clickrank.transforms.raw.earlier_rows import looks_at_other_rows, rows_before
 from clickrank.transforms.raw.event_tables import check_times, event_table, stream_period
 from clickrank.transforms.raw.keyed_rows import EventTable
 from clickrank.transforms.raw.select_rows import select_rows
@@ -116,6 +117,9 @@ def transform_log(
         streams = _open_streams(config, sources, preparation, hints, runtime, findings)
         events = dict(enumerate(streams[: len(config.features.events)]))
         log = log.with_fragments(sources.period.fragments(log.fragments))
+        rows_read = log.rows
+        if sources.as_of and looks_at_other_rows(config.log):
+            log = rows_before(sources.as_of, log, preparation, sides, runtime)
         rows, preparation = select_rows(log, preparation, detect_format, runtime)
         preparation = with_event_kinds(config, rows, preparation, sides, events, sources.as_of, runtime)
         wanted = needed_columns(config, preparation)[0]
@@ -127,7 +131,7 @@ def transform_log(
             plan.add_join(number)
         prepared = prepare(plan, wanted, detect_format, runtime, findings, events)
         check_events_match(prepared, events)
-        prepared = replace(prepared, added_rows=rows.rows + dropped_rows(rows) - log.rows)
+        prepared = replace(prepared, added_rows=rows.rows + dropped_rows(rows) - rows_read)
     if not config.log.clicks:
         return prepared
 

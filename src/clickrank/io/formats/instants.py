@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from pyarrow import orc
 
+from clickrank.columns.types import without_views
 from clickrank.errors import DataError
 
 _INSTANT = pa.timestamp("us", "UTC")
@@ -27,9 +28,11 @@ def parquet_schema(source: pa.NativeFile, metadata: pq.FileMetaData) -> pa.Schem
         return leaf.cast(_INSTANT) if pa.types.is_timestamp(leaf.type) and leaf.type.unit == "s" else leaf
 
     for place, kind in enumerate(schema.types):
+        if "_view" in str(kind):
+            schema = schema.set(place, without_views(schema.field(place)))
         if "timestamp[s" in str(kind):
             field = schema.field(place)
-            schema = schema.set(place, field.with_type(_with_leaves(pa.nulls(0, kind), field, as_instant).type))
+            schema = schema.set(place, field.with_type(_with_leaves(pa.nulls(0, field.type), field, as_instant).type))
     return schema
 
 
