@@ -46,7 +46,7 @@ def write_inputs(project, root, engine):
             "user": "user",
             "item": "item",
             "join": join,
-            "derive": {"root": "sqrt(abs(price))"},
+            "derive": derive,
         },
         features={"categorical": ["user", "item", "shelf"], "numeric": ["price", "root"]},
         model={"engine": engine, "l2": 0.01},
