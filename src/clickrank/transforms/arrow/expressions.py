@@ -90,7 +90,7 @@ class _Evaluator:
             case exp.Not():
                 return pc.invert(self._truth(node.this))
             case exp.And() | exp.Or():
-                return _LOGIC[type(node)](self._truth(node.left), self._truth(node.right))
+                return _LOGIC[type(node)](self._truth(node.this), self._truth(node.expression))
             case exp.Predicate():
                 return self._predicate(node)
             case exp.Case() if not node.this:
@@ -101,7 +101,7 @@ class _Evaluator:
             case exp.Anonymous() if node.name.startswith(_CALL) and node.expressions:
                 return self._call(node.name.removeprefix(_CALL), node.expressions)
             case exp.DPipe():
-                return self._call("concat", [node.left, node.right])
+                return self._call("concat", [node.this, node.expression])
         return self._arithmetic(node)
 
     def _truth(self, node: exp.Expression) -> Value:
@@ -132,13 +132,13 @@ class _Evaluator:
             return pc.negate(value if pa.types.is_decimal(value.type) else _typed(value, _NUMBERS))
         if not isinstance(node, exp.Add | exp.Sub | exp.Mul | exp.Div | exp.Mod):
             raise NeedsSpark
-        left, right = _alike([self._operand(node.left), self._operand(node.right)], _NUMBERS)
+        left, right = _alike([self._operand(node.this), self._operand(node.expression)], _NUMBERS)
         if operation := _ARITHMETIC.get(type(node)):
             return operation(left, right)
         right = pc.if_else(pc.equal(right, pa.scalar(0, right.type)), pa.scalar(None, right.type), right)
         if isinstance(node, exp.Div):
             return pc.divide(*(one.cast(pa.float64(), safe=False) for one in (left, right)))
-        _require(not any(isinstance(one, exp.Binary) for one in (node.left, node.right)))
+        _require(not any(isinstance(one, exp.Binary) for one in (node.this, node.expression)))
         divisor = pc.abs(_typed(right, _INTEGERS))
         return pc.subtract(left, pc.multiply(pc.divide(left, divisor), divisor))
 

@@ -123,7 +123,7 @@ def _answers(
         for fragment, is_stored in partition:
             part = _read_sums(fragment) if is_stored else _read_lookups(fragment, view, keys)
             for shard, rows in shard_rows(part.keys, shards):
-                yield shard, part._make(column[rows] for column in part)
+                yield shard, type(part)(*(column[rows] for column in part))
 
     def answer(shard: int, received: list[Sums | _Lookups]) -> list[Location]:
         if not (asked := [part for part in received if isinstance(part, _Lookups)]):
