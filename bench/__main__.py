@@ -10,7 +10,7 @@ from bench import suites
 from bench.click_log import SHAPES
 from bench.contest import Options
 from bench.process import CHECKOUT
-from bench.race import race
+from bench.race import is_named, race
 from bench.table import markdown_table
 
 SUITES = [module.name for module in pkgutil.iter_modules(suites.__path__)]
@@ -26,6 +26,7 @@ def parse_options() -> Options:
     add("--repeats", type=int, default=3)
     add("--repeat-under", type=float, default=60, metavar="SECONDS", help="a slower peer runs only once")
     add("--timeout", type=float, default=1800, metavar="SECONDS", help="stop a run that takes longer")
+    add("--cases", nargs="+", metavar="WORD", help="only cases whose title holds one of these, in any case")
     add("--peers", nargs="*", metavar="WORD", help="only peers whose name holds one of these, in any case")
     add("--peers-only", action="store_true", help="leave clickrank out")
     add("--set", action="append", default=[], dest="overrides", metavar="KEY=VALUE", help="for clickrank")
@@ -50,6 +51,8 @@ def main() -> None:
         suite = importlib.import_module(f"{suites.__name__}.{name}")
         print(f"## {name}\n\n{suite.__doc__}\n", flush=True)
         for contest in suite.contests(options):
+            if not is_named(contest.case, options.cases):
+                continue
             print(f"### {contest.case}\n\n{markdown_table(race(name, contest, options))}\n", flush=True)
 
 

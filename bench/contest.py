@@ -16,6 +16,7 @@ class Options:
     repeats: int
     repeat_under: float
     timeout: float
+    cases: list[str] | None
     peers: list[str] | None
     peers_only: bool
     overrides: list[str]

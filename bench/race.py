@@ -23,10 +23,14 @@ def race(suite: str, contest: Contest, options: Options) -> list[Standing]:
     return standings
 
 
+def is_named(title: str, words: list[str] | None) -> bool:
+    return words is None or any(word.lower() in title.lower() for word in words)
+
+
 def _is_chosen(contender: Contender, options: Options) -> bool:
     if not contender.is_peer:
         return not options.peers_only
-    return options.peers is None or any(word.lower() in contender.name.lower() for word in options.peers)
+    return is_named(contender.name, options.peers)
 
 
 def _runs_again(standing: Standing, options: Options) -> bool:
