@@ -9,7 +9,7 @@ import pytest
 from sklearn.metrics import log_loss
 
 from clickrank.config.schema import Join
-from clickrank.pipelines import train
+from clickrank.pipelines import fit_for_gate
 from clickrank.scoring.stored_transforms import relocated
 from clickrank.training.fit_model import fit_model
 from tests.support import Project, click_log
@@ -116,7 +116,7 @@ def test_the_champion_sees_the_new_models_side_table_or_the_job_fails(project, m
         project.write(name, ITEMS.assign(brand="other", cost=500))
         return trained
 
-    monkeypatch.setattr(train, "fit_model", fit_and_change_table)
+    monkeypatch.setattr(fit_for_gate, "fit_model", fit_and_change_table)
     log = click_log(rows=1200, days=8)
     split = ["--set", "split.test=1d", "--set", "split.validation=1d", "--set", "log.item=item"]
     result = project.train(log, "--force", *split, expect=None)

@@ -4,13 +4,14 @@ import pickle
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from inspect import signature
 from typing import Any
 
 import pyarrow as pa
 from pyspark import TaskContext
 from pyspark.errors import PythonException
 from pyspark.sql import DataFrame
-from pyspark.sql.pandas.types import from_arrow_schema
+from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_schema
 
 from clickrank.engines.connect.server import Server
 from clickrank.engines.connect.session import is_remote
@@ -36,6 +37,12 @@ def frame_of(
 
     numbers = runtime.spark.range(len(partitions), numPartitions=len(partitions))
     return numbers.mapInArrow(read, from_arrow_schema(schema))
+
+
+def arrow_schema(frame: DataFrame) -> pa.Schema:
+    """PySpark 4.3 has to be told the zone of instants. 4.1 and 3.5 take UTC."""
+    zone: dict[str, Any] = {"timezone": "UTC"} if "timezone" in signature(to_arrow_schema).parameters else {}
+    return to_arrow_schema(frame.schema, **zone)
 
 
 def copy_to_parquet(frame: DataFrame, folder: Location) -> list[Footer]:

@@ -55,11 +55,11 @@ class ClicksOnlyFit:
         assert model.exposure.signals
         signals, named = model.exposure.signals.weights, model.scorer.original_units()[1]
         fit = {
-            "features": len(signals) + len(model.coefficients) - 1,
+            "features": len(signals) + named.shape[1] - 1,
             "nonzero": int(np.count_nonzero([*signals.values()]) + np.count_nonzero(named)) - 1,
             "l2": model.training.l2[0],
             "passes": len(self.rounds.rounds.made) - 1,
-            "stop": "converged",
+            "stop": self.rounds.rounds.stop,
             "engine": self.rounds.rounds.engine.name,
         }
         return {"fit": fit | self._searches, "exposure": model.exposure.summary()}

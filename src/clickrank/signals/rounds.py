@@ -31,6 +31,8 @@ class Rounds:
     """The length of the earlier rounds, which are added before the first moment."""
     made: list[Signals] = field(default_factory=list)
     """The signals at the start of each round, and at the end of the last."""
+    stop: str = "no_clicks"
+    """Why the latest fit of the weights stopped."""
     _choices: list[Choices] = field(default_factory=list)
 
     def fitted(self, until: int) -> Signals:
@@ -47,7 +49,9 @@ class Rounds:
         if moments:
             latest, clicks = self.made[-1], sum(int(part.clicked.sum()) for part in self._choices)
             with blas_threads(several=False):
-                weights = fit_weights(self._choices, signal_names(latest), len(latest.of_items), self._unused())
+                weights, self.stop = fit_weights(
+                    self._choices, signal_names(latest), len(latest.of_items), self._unused()
+                )
             self.made[-1] = replace(latest, weights=weights, fitted_clicks=clicks)
         return self.made[-1]
 

@@ -48,8 +48,10 @@ class Choices(NamedTuple):
 
 def fit_weights(
     parts: Sequence[Choices], names: Sequence[str], of_items: int, unused: Sequence[str]
-) -> dict[str, float]:
-    """Every user counts the same. The first `of_items` signals are those that do not depend on the user.
+) -> tuple[dict[str, float], str]:
+    """Returns the weights, and why the fit stopped.
+
+    Every user counts the same. The first `of_items` signals are those that do not depend on the user.
 
     The `unused` signals get no weight.
 
@@ -57,18 +59,19 @@ def fit_weights(
     first gave it, which spends the weights on the top of the lists.
     """
     weights = prior = np.array([_PRIOR.get(name, 0.0) for name in names])
+    stop = "no_clicks"
     if parts:
         choices = Choices.joined(parts)
         penalties = _PENALTY + _ITEM_PENALTY_PER_USER * len(choices.lengths) * (np.arange(len(names)) < of_items)
         penalties[np.isin(names, unused)] = _FORBIDDING_PENALTY
         targets = choices.clicked / choices.user_sums(choices.clicked.astype(float))
-        weights = _minimize(choices, targets, prior, prior, penalties)
+        weights, _ = _minimize(choices, targets, prior, prior, penalties)
         targets *= np.exp(_TOP_FOCUS * choices.log_chances(weights))
-        weights = _minimize(choices, targets * len(choices.lengths) / targets.sum(), weights, prior, penalties)
-    return dict(zip(names, weights.tolist(), strict=True)) | dict.fromkeys(unused, 0.0)
+        weights, stop = _minimize(choices, targets * len(choices.lengths) / targets.sum(), weights, prior, penalties)
+    return dict(zip(names, weights.tolist(), strict=True)) | dict.fromkeys(unused, 0.0), stop
 
 
-def _minimize(choices: Choices, targets: Array, weights: Array, prior: Array, penalties: Array) -> Array:
+def _minimize(choices: Choices, targets: Array, weights: Array, prior: Array, penalties: Array) -> tuple[Array, str]:
     offsets, totals = offsets_of(choices.lengths), choices.user_sums(targets).astype(np.float32)
 
     def evaluated(weights: Array) -> tuple[float, Array]:
@@ -86,5 +89,5 @@ def _minimize(choices: Choices, targets: Array, weights: Array, prior: Array, pe
             size /= 2
         weights, (loss, chances) = weights + size * step, tried
         if -gradient @ step * size < _TOLERANCE * len(choices.lengths):
-            break
-    return weights
+            return weights, "converged"
+    return weights, "max_passes"

@@ -3,19 +3,17 @@
 import re
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from inspect import signature
-from typing import Any
 from urllib.parse import unquote
 
 import pyarrow as pa
 from pyspark.errors import AnalysisException, PySparkTypeError
 from pyspark.sql import DataFrame, SparkSession
-from pyspark.sql.pandas.types import to_arrow_schema
 
 from clickrank.columns.names import ByName
 from clickrank.engines.runtime import Runtime
 from clickrank.errors import ClickrankError
 from clickrank.io.catalog import Description
+from clickrank.io.dataframes import arrow_schema
 from clickrank.io.sources.files import LogFile
 from clickrank.io.sources.hive_partitions import folder_values
 from clickrank.io.sources.listing import Listing
@@ -106,9 +104,7 @@ def _pin_files(runtime: Runtime, table: TableName, description: Description, fra
         return Pinned(Listing([replace(file, partition={}) for file in files]), partitions=partitions)
     if description.is_parquet and is_named and not _READ_OTHERWISE.search(f"{description.rows}{frame.schema.json()}"):
         with suppress(PySparkTypeError, pa.ArrowException):
-            # PySpark 4.3 has to be told the zone of instants. 4.1 and 3.5 take UTC.
-            zone: dict[str, Any] = {"timezone": "UTC"} if "timezone" in signature(to_arrow_schema).parameters else {}
-            schema = to_arrow_schema(frame.schema, **zone)
+            schema = arrow_schema(frame)
             typed = {key: _typed(dict(key), schema) for key in set(keys)}
             files = [replace(file, partition=typed[key], schema=schema) for file, key in zip(files, keys, strict=True)]
             return Pinned(Listing(files), is_plain=True, partitions=partitions)

@@ -4,10 +4,10 @@ from dataclasses import dataclass, field
 
 import pyarrow as pa
 from pyspark.sql import DataFrame
-from pyspark.sql.pandas.types import to_arrow_schema
 
 from clickrank.config.schema import Files
 from clickrank.engines.runtime import Runtime
+from clickrank.io.dataframes import arrow_schema
 from clickrank.io.dataset import Dataset, Origin
 from clickrank.io.formats.text_options import TextOptions
 from clickrank.io.fragments import read_footer
@@ -58,7 +58,7 @@ class DataFrameSource(SparkSource):
 
     def _read(self, options: TextOptions, time: str | None) -> Dataset:
         data = super()._read(options, time)
-        return data if data.columns else _without_rows(self, to_arrow_schema(self.rows.schema))
+        return data if data.columns else _without_rows(self, arrow_schema(self.rows))
 
 
 def _without_rows(source: Source, schema: pa.Schema) -> Dataset:
