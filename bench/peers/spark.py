@@ -53,8 +53,8 @@ def read_log(spark: SparkSession, task: Task) -> DataFrame:
     log = _read(spark, task.path, task)
     if task.join:
         log = log.join(F.broadcast(_read(spark, task.join.path, task)), task.join.on, "left")
-    log = log.withColumns({name: F.expr(expression) for name, expression in task.derive.items()})
-    return log.withColumns({"label": F.expr(task.label).cast("double"), "time": F.col(task.time)})
+    derived = {name: F.expr(expression) for name, expression in task.derive.items()}
+    return log.withColumns({**derived, "label": F.expr(task.label).cast("double"), "time": F.col(task.time)})
 
 
 def _read(spark: SparkSession, path: Path, task: Task) -> DataFrame:
