@@ -24,6 +24,10 @@ def start_session(settings):
     _SESSION.enter_context(open_session({"spark.master": "local[2]", "spark.sql.shuffle.partitions": 1, **settings}))
 
 
+def stop_session():
+    _SESSION.close()
+
+
 def in_session(case, folder, *arguments):
     spark, project = SparkSession.active(), Project(folder)
     spark.read.parquet(str(project.write("log.parquet", LOG))).createOrReplaceTempView("logged")
@@ -40,6 +44,7 @@ def jvm(tmp_path_factory):
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
         process.submit(start_session, settings).result()
         yield process
+        process.submit(stop_session).result()
 
 
 def folder_of(spark, table):

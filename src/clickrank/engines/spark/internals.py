@@ -3,6 +3,7 @@
 Each function does something that PySpark has no public way to do.
 """
 
+import sys
 import threading
 from collections.abc import Mapping
 from contextlib import suppress
@@ -49,6 +50,8 @@ def silence_accumulator_server(context: SparkContext) -> None:
 
 def stop_quickly(context: SparkContext) -> None:
     """`stop` alone waits up to a second for the accumulator server to notice."""
+    if sys.is_finalizing():  # Starting a thread would hang by now, and the JVM ends with this process.
+        return
     if server := context._accumulatorServer:
         context._accumulatorServer = None  # type: ignore[assignment]
         threading.Thread(target=server.shutdown, daemon=True).start()
