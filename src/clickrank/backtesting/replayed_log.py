@@ -53,7 +53,7 @@ class ReplayedLog:
         self._config, self._runtime = config, runtime
         wide = covering_all_nights(config, days)
         self.sources = find_sources(wide, as_of, runtime, findings)
-        self.suite = load_checks(config, runtime)
+        self.suite = load_checks(config)
         self._raw = read_log(wide, self.sources, runtime, [*self.suite.columns, *also])
         self.rows_read = self._raw.rows
         self._prepared = transform_log(config, self.sources, self._raw, self.suite.columns, runtime, findings)

@@ -56,7 +56,7 @@ class Checked:
             raise DataError("\n".join(failure.message for failure in stopping), stopping[0].code)
 
 
-def load_checks(config: Config, runtime: Runtime) -> UserSuite:
+def load_checks(config: Config) -> UserSuite:
     """Importing Great Expectations takes seconds, so it is done only if there is a suite."""
     if not config.checks.suite:
         return UserSuite()

@@ -29,7 +29,7 @@ def checked_log(
     config: Config, champion: Run | None, as_of: str | None, runtime: Runtime, findings: Findings
 ) -> tuple[TrainingData, CheckSummary]:
     sources = find_sources(config, as_of, runtime, findings)
-    suite = load_checks(config, runtime)
+    suite = load_checks(config)
     log = read_log(config, sources, runtime, [*suite.columns, *stored_columns(champion.model if champion else None)])
     prepared = transform_log(config, sources, log, suite.columns, runtime, findings)
     data = split_log(config, sources, prepared, None, runtime, findings)

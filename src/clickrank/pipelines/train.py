@@ -80,7 +80,7 @@ def train(
         return earlier
 
     with draft.storing_refusals():
-        suite = load_checks(config, runtime)
+        suite = load_checks(config)
         rows = read_log(config, sources, runtime, [*suite.columns, *stored_columns(draft.champion_model)])
         prepared = transform_log(config, sources, rows, suite.columns, runtime, findings)
         candidate = train_candidate(config, sources, prepared, rows.rows, suite, draft, runtime, findings, force)
