@@ -103,9 +103,14 @@ def test_on_a_phone_a_swipe_scrolls_and_a_point_is_worded(two_runs, browser):
             points = [] if moved is None else [{"x": box["x"] + 100, "y": box["y"] + 100 - moved}]
             session.send("Input.dispatchTouchEvent", {"type": f"touch{kind}", "touchPoints": points})
         page.wait_for_function(f"() => scrollY > {start + 50}")
-        plot.evaluate("plot => Plotly.Fx.hover(plot, [{curveNumber: 1, pointNumber: 5}])")
         one = two_runs[2]["metrics"]["test"]["calibration"]["bins"][5]
-        lines = plot.locator(".hovertext .line").all_text_contents()
+        # Plotly may delay a hover, and the end of the swipe may clear it, so it is repeated until its label shows.
+        label = """plot => {
+            Plotly.Fx.hover(plot, [{curveNumber: 1, pointNumber: 5}]);
+            const lines = [...plot.querySelectorAll(".hovertext .line")].map(line => line.textContent);
+            return lines.length && lines;
+        }"""
+        lines = page.wait_for_function(label, arg=plot.element_handle(), polling=200).json_value()
         assert lines == ["test", f"predicted: {one['predicted']:.1%}", f"observed: {one['observed']:.1%}"]
 
 
