@@ -24,7 +24,7 @@ HOLDING = """
 import os, sys, time
 from pathlib import Path
 
-if any("daemon" in word for word in sys.orig_argv):
+if any("fork_server" in word for word in sys.orig_argv):
     from clickrank.io.fragments import Fragment
 
     def held(*arguments, read=Fragment.read, **options):

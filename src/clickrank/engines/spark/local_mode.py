@@ -3,18 +3,21 @@
 import os
 import site
 import tempfile
+from collections.abc import Mapping
 from contextlib import ExitStack
 from pathlib import Path
 
 import psutil
 
 from clickrank.engines.spark import MMAP_THRESHOLD, SPILL_FOLDER, TRIM_THRESHOLD, daemon
+from clickrank.engines.spark.fork_server import fork_server
 from clickrank.storage.location import Location
 from clickrank.storage.temporary import temporary_folder
 
 # The rows stay in Python, so the JVM needs only a small part of the machine.
 _JVM_MEMORY_DIVISOR = 8
 _JVM_LEAST_MEGABYTES, _JVM_MOST_MEGABYTES = 1024, 8192
+_WORKER_VARIABLE = "spark.executorEnv."
 
 
 def is_local(master: str) -> bool:
@@ -46,6 +49,7 @@ def task_settings(cleanup: ExitStack) -> dict[str, str]:
         "ARROW_DEFAULT_MEMORY_POOL": "system",
         "MALLOC_MMAP_THRESHOLD_": str(MMAP_THRESHOLD),
         "MALLOC_TRIM_THRESHOLD_": str(TRIM_THRESHOLD),
+        daemon.SERVER_VARIABLE: f"{scratch}/fork",
     }
     # The daemon is imported before Spark adds `--py-files` to the path.
     if (source := str(Path(__file__).parents[3])) not in (*site.getsitepackages(), site.getusersitepackages()):
@@ -56,5 +60,12 @@ def task_settings(cleanup: ExitStack) -> dict[str, str]:
         "spark.sql.shuffle.partitions": str(4 * (os.cpu_count() or 1)),
         "spark.python.unix.domain.socket.enabled": "true",
         "spark.python.daemon.module": daemon.__name__,
-        **{f"spark.executorEnv.{name}": value for name, value in variables.items()},
+        **{_WORKER_VARIABLE + name: value for name, value in variables.items()},
     }
+
+
+def start_workers_early(settings: Mapping[str, str], cleanup: ExitStack) -> None:
+    if settings["spark.python.daemon.module"] == daemon.__name__:
+        names = [name for name in settings if name.startswith(_WORKER_VARIABLE)]
+        variables = {name.removeprefix(_WORKER_VARIABLE): settings[name] for name in names}
+        cleanup.enter_context(fork_server(os.environ["PYSPARK_PYTHON"], variables))

@@ -62,6 +62,7 @@ def open_context(settings: Mapping[str, object], verbose: bool = False) -> Itera
             os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
         if is_local:
             wanted = ({} if is_submitted() else local_mode.jvm_settings()) | local_mode.task_settings(cleanup) | wanted
+            local_mode.start_workers_early(wanted, cleanup)
         _launch_jvm(wanted, verbose)
         on_interrupt = signal.getsignal(signal.SIGINT)
         context = SparkContext(conf=SparkConf().setAll(list(wanted.items())))
