@@ -1,5 +1,6 @@
 """Impression logs to a logistic-regression click model and ranked candidates, on Spark."""
 
+import time
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -10,6 +11,8 @@ if TYPE_CHECKING:
 __version__ = "0.2.0"
 __all__ = ["load", "train"]
 
+IMPORTED_AT = time.time()
+"""It stands for the start of a command's process, whose own start time is known only to the second."""
 _HOMES = {"load": "clickrank.api.loading", "train": "clickrank.api.training"}
 
 

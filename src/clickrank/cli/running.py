@@ -4,7 +4,6 @@ import atexit
 import gc
 import json
 import sys
-import time
 import traceback
 from collections.abc import Callable
 from contextlib import redirect_stdout
@@ -14,6 +13,7 @@ from typing import Any, TypeVar, cast
 
 import click
 
+from clickrank import IMPORTED_AT
 from clickrank.cli.terminal import progress_on_stderr
 from clickrank.config import Config, load_config
 from clickrank.engines.spark.failures import outage
@@ -25,7 +25,6 @@ from clickrank.messages.summaries import Summary
 REJECTED, INTERRUPTED = 4, 130
 _OBJECTS_PER_COLLECTION = 100_000  # At the default, collecting takes a quarter of the time of our imports.
 _LONGEST_ERROR = 2000
-_BEGAN = time.time()  # The process's own start time is known only to the second.
 Result = TypeVar("Result", bound=Summary)
 
 
@@ -42,7 +41,7 @@ class Invocation:
     def run(self, pipeline: Callable[..., Result], **options: Any) -> Result:
         from clickrank.pipelines.run_pipeline import run_pipeline
 
-        return run_pipeline(pipeline, self.config, began=_BEGAN, verbose=self.verbose, options=options)
+        return run_pipeline(pipeline, self.config, began=IMPORTED_AT, verbose=self.verbose, options=options)
 
 
 class Command(click.Command):

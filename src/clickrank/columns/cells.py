@@ -117,12 +117,19 @@ def _may_be_irregular(offsets: Array, data: Array) -> Array:
         found[row] = min(data[first], data[last]) <= ord(" ") or max(data[first], data[last]) > 127
         if last - first >= 2:
             found[row] |= last - first <= 4 and data[first] in (ord("T"), ord("F"))
-            found[row] |= data[last] == ord("0") and data[last - 1] in (ord("."), ord("0"))
+            found[row] |= data[last] == ord("0") and data[_before_zeros(data, first, last)] == ord(".")
             found[row] |= last - first >= 18 and data[first + 13] == ord(":")
             if data[first + 1] in (ord("."), ord("e"), ord("E")) or data[first] == ord("-"):
                 for place in range(max(first, last - 4), last):
                     found[row] |= data[place] in (ord("e"), ord("E"))
     return found
+
+
+@compiled
+def _before_zeros(data: Array, first: int, last: int) -> int:
+    while last > first and data[last] == ord("0"):
+        last -= 1
+    return last
 
 
 def _canonical(texts: pa.Array, is_exact: bool) -> pa.Array:

@@ -30,7 +30,7 @@ class MappedFile:
         """The value is loaded once in each process, so that what it caches lasts from task to task."""
         if self.file not in _mapped:
             unmap_deleted()
-            _mapped[self.file] = _load(self.file)
+            _mapped[self.file] = load(self.file)
         return _mapped[self.file]
 
 
@@ -59,7 +59,7 @@ def spill(value: Any, folder: Path | None, least_bytes: int = _BYTES_WORTH_A_FIL
 
 
 def unspill(sent: Any) -> Any:
-    return _load(sent.file) if isinstance(sent, MappedFile) else sent
+    return load(sent.file) if isinstance(sent, MappedFile) else sent
 
 
 def save(value: Any, file: Path, least_bytes: int = 0) -> bool:
@@ -85,7 +85,7 @@ def save(value: Any, file: Path, least_bytes: int = 0) -> bool:
     return True
 
 
-def _load(file: Path) -> Any:
+def load(file: Path) -> Any:
     with file.open("rb") as stream:
         # Copy-on-write arrays count as writable, so the kernels need no second compilation for them.
         memory = memoryview(mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_COPY))

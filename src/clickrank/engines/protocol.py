@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager
+from pathlib import Path
 from typing import Any, Protocol, TypeAlias, TypeVar
 
 Item = TypeVar("Item")
@@ -51,6 +52,8 @@ class Engine(Protocol):
     """The name is only for the run's summary. No step depends on it."""
     result_limit: int | None
     """The most bytes that one job may return to the driver."""
+    spill_folder: Path | None
+    """A temporary folder that the driver shares with the workers, if they are other processes of its machine."""
 
     @property
     def cores(self) -> int: ...

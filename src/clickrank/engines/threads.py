@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
@@ -17,6 +18,7 @@ class DriverEngine:
     name = "driver"
     cores = os.cpu_count() or 1
     result_limit: int | None = None
+    spill_folder: Path | None = None
     block_cache = MemoryCache
 
     @contextmanager

@@ -7,6 +7,8 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
+from functools import partial
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -14,6 +16,7 @@ import pyarrow.parquet as pq
 
 from clickrank.columns import cells
 from clickrank.columns.names import ORIGIN, ByName, Names
+from clickrank.io.column_cache import read_through
 from clickrank.io.file_versions import Version, open_version
 from clickrank.io.formats.instants import parquet_schema
 from clickrank.io.sources.files import reading
@@ -106,6 +109,8 @@ class Fragment:
     """Columns that are given one value, whatever the file holds: the time of ranking, and the top position."""
     part_rows: tuple[int, ...] | None = None
     """The number of its good rows in each part of the split, once it has been profiled."""
+    column_cache: Path | None = None
+    """A folder of this machine that keeps the columns of `file` once they are decoded."""
 
     def hides(self, name: str) -> bool:
         """Whether a column that was computed, or fixed, replaces the stored one."""
@@ -121,6 +126,9 @@ class Fragment:
 
     def with_sidecar(self, folder: Location, columns: Sequence[str]) -> "Fragment":
         return replace(self, sidecars=(*self.sidecars, Sidecar(sidecar_file(folder, self.number), tuple(columns))))
+
+    def cached_in(self, folder: Path) -> "Fragment":
+        return replace(self, column_cache=folder)
 
     def read(self, names: Sequence[str], sidecars: bool = True) -> pa.Table:
         """The named columns, with text as dictionaries. One that this file lacks is all null."""
@@ -139,10 +147,16 @@ class Fragment:
                 found[name] = pa.array([one[name] for one in folders], pa.string()).take(files.indices)
         if self.rows and (wanted := [name for name in names if name not in found]):
             with reading(self.origin):
-                found |= _read_columns(self.file, self.version, self.row_groups, wanted)
+                found |= self._stored_columns(wanted)
         found = self._repeated(self.constants, names) | found
         columns = {name: found[name] if name in found else pa.nulls(self.rows) for name in names}
         return pa.table(columns or {"": pa.nulls(self.rows)})
+
+    def _stored_columns(self, names: list[str]) -> dict[str, pa.Array]:
+        read = partial(_read_columns, self.file, self.version, self.row_groups)
+        if self.column_cache is None:
+            return read(names)
+        return read_through(self.column_cache, f"{self.file} {self.version} {self.row_groups}", names, read)
 
     def origins(self) -> pa.Array:
         """The user's file of each row, as a dictionary. It is `origin`, unless many small files were merged."""

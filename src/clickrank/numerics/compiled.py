@@ -13,6 +13,7 @@ from numba.core.caching import FunctionCache
 from numba.core.runtime import rtsys
 
 Loop = TypeVar("Loop", bound=Callable[..., object])
+_cached: list[Any] = []
 
 
 class _Cache(FunctionCache):  # type: ignore[misc]
@@ -20,6 +21,10 @@ class _Cache(FunctionCache):  # type: ignore[misc]
         """numba would first import its whole compiler, but a compiled loop needs only the runtime."""
         rtsys.initialize(context)
         return self._load_overload(signature, context)
+
+    def signatures(self, context: Any) -> list[Any]:
+        """Those that were compiled from this source, for this processor."""
+        return [key[0] for key in self._cache_file._load_index() if key == self._index_key(key[0], context.codegen())]
 
     def save_overload(self, signature: Any, result: Any) -> None:
         """numba would fail the call when the disk is full, although the loop is compiled by then."""
@@ -35,4 +40,12 @@ def compiled(loop: Loop) -> Loop:
     dispatcher: Any = numba.njit(nogil=True, error_model="numpy")(loop)
     with suppress(RuntimeError):  # A read-only installation with no home folder has nowhere to cache.
         dispatcher._cache = _Cache(loop)
+        _cached.append(dispatcher)
     return dispatcher
+
+
+def load_cached_loops() -> None:
+    """Loads the loops of the modules imported so far, for a process that is waiting anyway. It compiles none."""
+    for dispatcher in _cached.copy():
+        for signature in dispatcher._cache.signatures(dispatcher.targetctx):
+            dispatcher.compile(signature)

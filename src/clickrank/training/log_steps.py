@@ -22,6 +22,7 @@ from clickrank.messages.findings import Findings
 from clickrank.messages.progress import stage
 from clickrank.storage.location import Location
 from clickrank.training.event_steps import check_clicks, check_events_match, refuse_hidden_columns, with_event_kinds
+from clickrank.training.resources import with_column_cache
 from clickrank.training.training_data import TrainingData
 from clickrank.transforms.history.lookup import add_history, sum_history
 from clickrank.transforms.history.periods import HistoryPlan, HistoryView
@@ -174,6 +175,7 @@ def split_log(
     log, data = config.log, prepared.data
     with stage("prepare", "Splitting the log"):
         engine = runtime.engine(data.rows)
+        data = with_column_cache(data, len(prepared.columns), engine.spill_folder)
         lengths = {name: vector_length(data, name) for name in config.features.vector}
         features = plan_features(config.features, log.position, lengths, prepared.preparation)
         timeline = Timeline.of(engine, data, prepared.time) if prepared.time else None
@@ -192,7 +194,7 @@ def split_log(
             prepared.preparation.context.event_columns,
         )
         profile, reader = profile_log(rows, [name for name in inputs if not of_events.has(name)], log.position, keep)
-    prepared = replace(prepared, preparation=replace(prepared.preparation, top_position=profile.top_position))
+    prepared = replace(prepared, data=data, preparation=replace(prepared.preparation, top_position=profile.top_position))
     return TrainingData(engine, prepared, features, windows, reader, profile)
 
 

@@ -1,6 +1,8 @@
 """Estimates the memory and the scratch space that a fit will need, before it starts."""
 
+import shutil
 from contextlib import suppress
+from itertools import accumulate
 from pathlib import Path
 
 import numpy as np
@@ -8,12 +10,15 @@ import psutil
 
 from clickrank.errors import ConfigError
 from clickrank.features.encoder import Encoder
+from clickrank.io.column_cache import CELL_BYTES
+from clickrank.io.dataset import Dataset
 from clickrank.optim.lbfgs import pairs_kept
 from clickrank.training.fitter import Layout
 
 _WORKING_VECTORS = 14
 _COEFFICIENT_BYTES = 60
 _FIXED_BYTES = 2**29
+_COLUMN_CACHE_SHARE = 1 / 8
 
 
 def driver_bytes(width: int, outputs: int, factors: int = 0) -> int:
@@ -29,6 +34,18 @@ def memory_limit() -> int:
         with suppress(OSError, ValueError):
             limit = min(limit, int(Path(file).read_text()))
     return limit
+
+
+def with_column_cache(data: Dataset, columns: int, spill_folder: Path | None) -> Dataset:
+    """Caches as many fragments as leave room for the encoded rows, and as the system can hold in memory."""
+    if spill_folder is None:
+        return data
+    room = _COLUMN_CACHE_SHARE * min(memory_limit(), shutil.disk_usage(spill_folder).free)
+    sizes = accumulate(fragment.rows * columns * CELL_BYTES for fragment in data.fragments)
+    return data.with_fragments(
+        fragment.cached_in(spill_folder / "columns") if size <= room else fragment
+        for fragment, size in zip(data.fragments, sizes, strict=True)
+    )
 
 
 def refuse_oversized_model(width: int, outputs: int, memory: int, result_limit: int | None) -> None:

@@ -15,7 +15,6 @@ from clickrank.messages.findings import Findings
 from clickrank.models.calibration import Calibration
 from clickrank.models.model import Model
 from clickrank.models.scorer import Scorer
-from clickrank.training.calibrate import choose_calibration
 from clickrank.training.training_data import TrainingData
 from clickrank.transforms.profile import Profile
 from clickrank.transforms.split.parts import Part
@@ -72,6 +71,8 @@ def _sampling_rates(profile: Profile, model: Model, calibrates: bool) -> tuple[f
 
 
 def _calibration(method: str, sample: Sample, findings: Findings) -> Calibration | None:
+    from clickrank.training.calibrate import choose_calibration  # SciPy's optimizers take 0.2 s to import.
+
     calibration, gain = choose_calibration(method, sample.logits[0], sample.labels[0].astype(float), sample.weights)
     which = calibration.method.capitalize() if calibration else "No"
     findings.add(

@@ -6,6 +6,7 @@ Spark starts its daemon only at the first task, and another for Spark SQL. Each 
 import gc
 import json
 import os
+import resource
 import select
 import signal
 import socket
@@ -18,6 +19,7 @@ from pathlib import Path
 
 from clickrank.engines.spark import TASK_MODULES
 from clickrank.engines.spark.daemon import SERVER_VARIABLE, STANDARD_STREAMS
+from clickrank.numerics.compiled import load_cached_loops
 
 
 @contextmanager
@@ -46,9 +48,9 @@ def fork_server(python: str, variables: Mapping[str, str]) -> Iterator[None]:
 def _load_task_code() -> None:
     gc.disable()
     with suppress(Exception):  # The first task then fails in the same way, where Spark shows the error.
-        for module in ("pyspark.worker", "pyspark.daemon", *TASK_MODULES):
+        for module in ("pyspark.worker", "pyspark.daemon", "pandas", *TASK_MODULES):
             import_module(module)
-        import_module("clickrank.numerics.arrays").hash_text(import_module("pyarrow").array(["this loads numba"]))
+        load_cached_loops()
     gc.freeze()
     gc.enable()
 
@@ -72,6 +74,8 @@ def _run_daemon_for(client: socket.socket) -> None:
         sys.argv, path, variables, folder = json.load(request)
     os.environ.update(variables)
     os.chdir(folder)
+    with suppress(ValueError):  # The JVM does so for its own children, and each mapped file takes a descriptor.
+        resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
     # Spark adds zips of PySpark, which is loaded by now. Every import would still search them.
     spark_home = os.environ.get("SPARK_HOME", os.devnull) if "pyspark" in sys.modules else os.devnull
     sys.path += [entry for entry in path if entry not in sys.path and not Path(entry).is_relative_to(spark_home)]

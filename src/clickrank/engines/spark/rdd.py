@@ -35,7 +35,8 @@ class SparkEngine:
         settings = java_context(context).sc().conf()
         self.result_limit: int | None = settings.getSizeAsBytes("spark.driver.maxResultSize", "1g") or None
         folder = settings.get(SPILL_FOLDER, "")
-        self._worker = _Worker(settings.contains(STARTED_BY_US), Path(folder) if folder else None)
+        self.spill_folder = Path(folder) if folder else None
+        self._worker = _Worker(settings.contains(STARTED_BY_US), self.spill_folder)
 
     @property
     def cores(self) -> int:
@@ -52,7 +53,7 @@ class SparkEngine:
 
     @contextmanager
     def broadcast(self, value: Item) -> Iterator[Broadcast[Item]]:
-        with temporary_subfolder(self._worker.spill_folder) as folder:
+        with temporary_subfolder(self.spill_folder) as folder:
             if isinstance(mapped := spill(value, folder, least_bytes=0), MappedFile):
                 yield mapped
                 return

@@ -6,6 +6,7 @@ import sys
 import tempfile
 import threading
 from collections.abc import Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 
 from pyspark import SparkConf, SparkContext
@@ -15,6 +16,7 @@ from clickrank.engines.connect.session import setting
 from clickrank.engines.spark import STARTED_BY_US, internals, local_mode
 from clickrank.errors import ClickrankError
 from clickrank.messages.redaction import is_secret, redact
+from clickrank.numerics.compiled import load_cached_loops
 
 _DEFAULTS = {
     "spark.app.name": "clickrank",
@@ -65,8 +67,10 @@ def open_context(settings: Mapping[str, object], verbose: bool = False) -> Itera
             local_mode.start_workers_early(wanted, cleanup)
         _launch_jvm(wanted, verbose)
         on_interrupt = signal.getsignal(signal.SIGINT)
-        context = SparkContext(conf=SparkConf().setAll(list(wanted.items())))
-        cleanup.callback(internals.stop_quickly, context)
+        with ThreadPoolExecutor(1) as meanwhile:
+            meanwhile.submit(load_cached_loops)
+            context = SparkContext(conf=SparkConf().setAll(list(wanted.items())))
+            cleanup.callback(internals.stop_quickly, context)
         if not verbose:
             internals.silence_accumulator_server(context)
         # Spark's own handler cancels jobs through the socket that the interrupted call is reading.

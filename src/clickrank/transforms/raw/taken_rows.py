@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -32,6 +33,9 @@ class TakenFragment(Fragment):
         source = replace(self.source, constants=self.constants, text_partitions=self.text_partitions)
         taken = source.read(others, sidecars).take(table[ROW])
         return pa.table({name: cells.whole((taken if name in others else table)[name]) for name in names})
+
+    def cached_in(self, folder: Path) -> Fragment:
+        return replace(self, source=self.source.cached_in(folder))
 
     def hides(self, name: str) -> bool:
         return super().hides(name) or self.source.hides(name)
