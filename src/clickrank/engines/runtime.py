@@ -42,6 +42,7 @@ class Runtime:
         self._cleanup = ExitStack()
         self._folder_numbers = count(1)
         self._uses_executors = False
+        self._expects_sql = bool(config.features.events or config.features.relative)
         self._unchecked: tuple[list[Location], list[Location]] = [], []
         if any(one.table for one in inputs_of(config)):
             self.use_catalog()
@@ -63,7 +64,7 @@ class Runtime:
         if self._given:
             return self._given.sparkContext
         with stage("start", "Starting Spark"):
-            return self._cleanup.enter_context(open_context(self._settings, self._verbose))
+            return self._cleanup.enter_context(open_context(self._settings, self._verbose, self._expects_sql))
 
     @cached_property
     def _connect_engine(self) -> ConnectEngine:
@@ -74,6 +75,7 @@ class Runtime:
     def spark(self) -> SparkSession:
         if self._server:
             return self._server.spark
+        self._expects_sql = True
         context = self._context_for_tasks()
         if self._given:
             return self._given

@@ -194,7 +194,9 @@ def split_log(
             prepared.preparation.context.event_columns,
         )
         profile, reader = profile_log(rows, [name for name in inputs if not of_events.has(name)], log.position, keep)
-    prepared = replace(prepared, data=data, preparation=replace(prepared.preparation, top_position=profile.top_position))
+    prepared = replace(
+        prepared, data=data, preparation=replace(prepared.preparation, top_position=profile.top_position)
+    )
     return TrainingData(engine, prepared, features, windows, reader, profile)
 
 

@@ -17,6 +17,14 @@ from clickrank.storage.temporary import temporary_folder
 # The rows stay in Python, so the JVM needs only a small part of the machine.
 _JVM_MEMORY_DIVISOR = 8
 _JVM_LEAST_MEGABYTES, _JVM_MOST_MEGABYTES = 1024, 8192
+# With less room for classes, loading Spark's sets off several full collections.
+_COLLECTOR = "-XX:+UseParallelGC -XX:MetaspaceSize=256m"
+# The optimizing compiler earns back the cores that it takes only in loops over rows, which only Spark SQL has.
+_NEVER_OPTIMIZE = "-XX:TieredStopAtLevel=1"
+_OPTIMIZE_LOOPS = (
+    "-XX:Tier4InvocationThreshold=100000 -XX:Tier4MinInvocationThreshold=20000 "
+    "-XX:Tier4CompileThreshold=200000 -XX:Tier4BackEdgeThreshold=400000"
+)
 _WORKER_VARIABLE = "spark.executorEnv."
 
 
@@ -24,14 +32,13 @@ def is_local(master: str) -> bool:
     return master == "local" or master.startswith("local[")
 
 
-def jvm_settings() -> dict[str, str]:
+def jvm_settings(for_sql: bool) -> dict[str, str]:
     """These settings take effect only in a JVM that we launch."""
     share = psutil.virtual_memory().total // _JVM_MEMORY_DIVISOR // 2**20
     return {
         "spark.master": "local[*]",
         "spark.driver.memory": f"{min(max(share, _JVM_LEAST_MEGABYTES), _JVM_MOST_MEGABYTES)}m",
-        # The JVM does not run long enough for the optimizing compiler to earn back the cores that it takes.
-        "spark.driver.defaultJavaOptions": "-XX:TieredStopAtLevel=1 -XX:+UseParallelGC",
+        "spark.driver.defaultJavaOptions": f"{_COLLECTOR} {_OPTIMIZE_LOOPS if for_sql else _NEVER_OPTIMIZE}",
         "spark.driver.host": "127.0.0.1",
         "spark.driver.bindAddress": "127.0.0.1",
         "spark.ui.enabled": "false",

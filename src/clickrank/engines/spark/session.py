@@ -50,7 +50,7 @@ def open_session(settings: Mapping[str, object]) -> Iterator[SparkSession]:
 
 
 @contextmanager
-def open_context(settings: Mapping[str, object], verbose: bool = False) -> Iterator[SparkContext]:
+def open_context(settings: Mapping[str, object], verbose: bool = False, for_sql: bool = True) -> Iterator[SparkContext]:
     """A context is enough for tasks, and starts faster than a session. One that is running already is left as it is."""
     if running := internals.running_context():
         yield running
@@ -63,7 +63,8 @@ def open_context(settings: Mapping[str, object], verbose: bool = False) -> Itera
         if is_local or not is_submitted():
             os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
         if is_local:
-            wanted = ({} if is_submitted() else local_mode.jvm_settings()) | local_mode.task_settings(cleanup) | wanted
+            of_jvm = {} if is_submitted() else local_mode.jvm_settings(for_sql)
+            wanted = of_jvm | local_mode.task_settings(cleanup) | wanted
             local_mode.start_workers_early(wanted, cleanup)
         _launch_jvm(wanted, verbose)
         on_interrupt = signal.getsignal(signal.SIGINT)
