@@ -5,8 +5,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from clickrank.numerics.arrays import scramble
+from clickrank.transforms.events.key_filter import KeyFilter
 from clickrank.transforms.raw.attribution import Stream, clicked_impressions, in_shards, match_clicks, statistics
-from clickrank.transforms.raw.key_filter import KeyFilter
+from clickrank.transforms.raw.busy_keys import Sharding
 
 keys, times = st.integers(0, 3), st.integers(0, 30)
 
@@ -28,9 +29,9 @@ def test_any_sharding_agrees_with_brute_force(shown, clicks, busy, starts, windo
     (key, time, tie), (click_key, click_time) = np.array(shown).T, np.array(clicks).T
     impressions, rows = Stream(key.astype(np.uint64), time, tie, np.arange(len(shown))), np.arange(len(shown))
     parts = [impressions.take(rows[::2]), impressions.take(rows[1::2])]
-    shards = {}
+    shards, sharding = {}, Sharding(np.array(list(busy), np.uint64), 0, np.array(sorted(starts), np.int64))
     for part in [*parts, Stream.of_clicks(click_key.astype(np.uint64), click_time)]:
-        for shard, sent in in_shards(part, np.array(list(busy), np.uint64), np.array(sorted(starts), np.int64)):
+        for shard, sent in in_shards(part, sharding):
             shards.setdefault(shard, []).append(sent)
     matches = np.hstack([match_clicks(Stream.joined(received)) for received in shards.values()])
     clicked, sums = clicked_impressions(*matches, window)
@@ -47,7 +48,7 @@ def test_any_sharding_agrees_with_brute_force(shown, clicks, busy, starts, windo
 def test_a_busy_key_is_spread_over_the_shards():
     rows = np.arange(1000)
     stream = Stream(np.zeros(1000, np.uint64), rows, rows, rows)
-    sent = in_shards(stream, stream.keys[:1], np.array([250, 500, 750]))
+    sent = in_shards(stream, Sharding.over(0, 1000, 4, stream.keys[:1]))
     assert np.bincount([shard for shard, part in sent for _ in part.ids]).tolist() == [250, 251, 251, 251]
 
 

@@ -42,7 +42,7 @@ class Runtime:
         self._cleanup = ExitStack()
         self._folder_numbers = count(1)
         self._uses_executors = False
-        self._expects_sql = bool(config.features.events or config.features.relative)
+        self._expects_sql = bool(config.features.relative)
         self._unchecked: tuple[list[Location], list[Location]] = [], []
         if any(one.table for one in inputs_of(config)):
             self.use_catalog()

@@ -127,6 +127,11 @@ class Fragment:
     def with_sidecar(self, folder: Location, columns: Sequence[str]) -> "Fragment":
         return replace(self, sidecars=(*self.sidecars, Sidecar(sidecar_file(folder, self.number), tuple(columns))))
 
+    def with_column_of(self, other: "Fragment", name: str) -> "Fragment":
+        """Takes over a column that was computed for the same rows, if it was."""
+        holding = [replace(one, columns=(name,)) for one in other.sidecars if name in one.columns]
+        return replace(self, sidecars=(*self.sidecars, *holding[-1:]))
+
     def cached_in(self, folder: Path) -> "Fragment":
         return replace(self, column_cache=folder)
 

@@ -11,12 +11,12 @@ from clickrank.engines.runtime import Runtime
 from clickrank.errors import ConfigError, DataError, listing
 from clickrank.io.dataset import Dataset
 from clickrank.messages.findings import Findings
+from clickrank.transforms.events.kinds import commonest_kinds
 from clickrank.transforms.plan.context import ContextPlan
 from clickrank.transforms.plan.expressions import names_in
 from clickrank.transforms.plan.transform_plan import TransformPlan
 from clickrank.transforms.preparation import Preparation
 from clickrank.transforms.prepare import Prepared, detect_format, prepare
-from clickrank.transforms.raw.event_tables import commonest_kinds
 from clickrank.transforms.raw.keyed_rows import EventTable, KeyReader
 from clickrank.transforms.side_tables import SideTable
 from clickrank.transforms.split.parts import LAST, Part

@@ -6,7 +6,7 @@ from datetime import datetime
 
 import pyarrow as pa
 
-from clickrank.columns.names import Names, unique
+from clickrank.columns.names import BAD_INPUT, Names, unique
 from clickrank.columns.time_formats import find_format
 from clickrank.columns.times import TimeColumn
 from clickrank.engines.runtime import Runtime
@@ -15,11 +15,12 @@ from clickrank.io.dataset import Dataset
 from clickrank.messages.findings import Findings
 from clickrank.messages.summaries import Record
 from clickrank.transforms.arrow.steps import is_simple, run_in_tasks
+from clickrank.transforms.events.lookup import EventLookup
 from clickrank.transforms.plan.computed import Computed
-from clickrank.transforms.plan.transform_plan import TransformPlan
+from clickrank.transforms.plan.transform_plan import LOG, AddEvents, TransformPlan
 from clickrank.transforms.plan.views import Views
 from clickrank.transforms.preparation import Preparation
-from clickrank.transforms.raw.keyed_rows import EventTable
+from clickrank.transforms.raw.keyed_rows import EventTable, KeyReader
 from clickrank.transforms.side_tables import FormatFinder, SideTable
 from clickrank.transforms.sql.query import run_query
 
@@ -68,10 +69,13 @@ def prepare(
     elif log.time and (log.time in columns or _steps_use(plan, log.time)):
         time_format = find_format(data, log.time, log.time_format, "log.time_format")
         time = logged_time = TimeColumn(log.time, time_format, log.timezone)
-    computed, types = Computed(data.fragments, {}, {}), {}
+    computed, types, with_events = Computed(data.fragments, {}), {}, {}
     if data.rows and (plan.steps or (time and time.pattern)):
         views = Views.find(plan, logged_time, runtime)
-        computed, types = _compute(plan, views, events, runtime), views.types
+        left = plan
+        for lookup in plan.lookups:
+            left, with_events[lookup.table] = _look_up(left, lookup, views, events[lookup.table], runtime)
+        computed, types = _compute(left, views, runtime), views.types
     for table, share in computed.unmatched.items():
         if share > _OFTEN_UNMATCHED:
             findings.add(
@@ -83,18 +87,35 @@ def prepare(
     preparation = replace(plan.preparation, log=log.model_copy(update=found), types=types)
     data = data.with_fragments(computed.fragments)
     tables: list[SideTable | EventTable] = [*plan.sides, *events.values()]
-    return Prepared(data, columns, time, plan.labels, preparation, tables, computed.unmatched, computed.with_events)
+    return Prepared(data, columns, time, plan.labels, preparation, tables, computed.unmatched, with_events)
 
 
-def _compute(plan: TransformPlan, views: Views, events: Mapping[int, EventTable], runtime: Runtime) -> Computed:
+def _look_up(
+    plan: TransformPlan, step: AddEvents, views: Views, table: EventTable, runtime: Runtime
+) -> tuple[TransformPlan, float]:
+    """Returns the plan that is left, and the share of the rows that have an earlier event."""
+    log, context = plan.preparation.log, plan.preparation.context
+    events, rows = context.events[step.table], _compute(plan.before(step), views, runtime).fragments
+    time = (views.time if step.time.table == LOG else None) or TimeColumn(str(log.time), log.time_format, log.timezone)
+    reader = KeyReader(list(events.table.on), time, plan.preparation.key_rules)
+    lookup = EventLookup(rows, reader, events, table, runtime)
+    # A derived key may have the name of a logged column, which later steps must still see.
+    marked = [own.with_column_of(keyed, BAD_INPUT) for own, keyed in zip(plan.data.fragments, rows, strict=True)]
+    fragments, matched = lookup.add_counts_and_ages(marked)
+    if ranks := [name for name in events.columns if name.endswith("_rank") and name in plan.event_columns]:
+        fragments = lookup.add_ranks(fragments, str(context.request), ranks)
+    return plan.after(step, fragments), matched / plan.data.rows
+
+
+def _compute(plan: TransformPlan, views: Views, runtime: Runtime) -> Computed:
     """The tasks compute each column that needs only simple steps, and Spark SQL the others."""
     tables = [step.table for step in plan.joins]
     names = [name for name in plan.outputs if is_simple(plan.part([name]), views)]
     joins = [number for number in tables if is_simple(plan.part([], [number]), views)]
     in_sql = plan.part([name for name in plan.outputs if name not in names], [at for at in tables if at not in joins])
-    computed = Computed(plan.data.fragments, {}, {})
+    computed = Computed(plan.data.fragments, {})
     if in_sql.steps or (views.time and views.time.pattern):
-        computed = run_query(in_sql, views, events, runtime)
+        computed = run_query(in_sql, views, runtime)
     in_tasks = plan.part(names, [number for number in joins if number not in in_sql.steps])
     return run_in_tasks(in_tasks, views, computed, runtime) if in_tasks.steps else computed
 

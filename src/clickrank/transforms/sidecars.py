@@ -20,6 +20,8 @@ from clickrank.io.fragments import Fragment, locate, sidecar_file
 from clickrank.numerics.arrays import split_by
 from clickrank.storage.location import Location
 
+SCRATCH = {"use_dictionary": False, "write_statistics": False}
+"""The Parquet options for numbers that are read back soon."""
 _PARTITIONS_PER_CORE = 2
 _FRAGMENTS_PER_PARTITION = 8
 
@@ -58,9 +60,13 @@ def send_to_fragments(
     schema: pa.Schema,
     fragments: Sequence[Fragment],
     finish: Callable[[list[Fragment], pa.Table], Result],
+    width: int = 1,
 ) -> list[Result]:
-    """Calls `finish` on groups of fragments, with the rows of `files` whose column `id` points into them."""
-    shards = row_shards(engine, sum(fragment.rows for fragment in fragments))
+    """Calls `finish` on groups of fragments, with the rows of `files` whose column `id` points into them.
+
+    A row counts `width` times toward the size of a group.
+    """
+    shards = row_shards(engine, width * sum(fragment.rows for fragment in fragments))
 
     def send(partition: Sequence[Location | None]) -> Iterator[tuple[int, pa.Table]]:
         """Every shard gets a part, even an empty one, since every fragment needs its sidecar."""

@@ -117,7 +117,7 @@ def run_in_tasks(plan: TransformPlan, all_views: Views, before: Computed, runtim
         matches = total(partitions, compute)
     unmatched = {side.data.name: 1 - matches[number] / data.rows for number, side in sides.items()}
     fragments = [fragment.with_sidecar(folder, [BAD_INPUT, *outputs]) for fragment in before.fragments]
-    return Computed(fragments, before.unmatched | unmatched, before.with_events)
+    return Computed(fragments, before.unmatched | unmatched)
 
 
 def _read_side(view: View, fragments: Sequence[Fragment], on: Sequence[str]) -> _Side:

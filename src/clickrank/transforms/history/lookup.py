@@ -20,11 +20,10 @@ from clickrank.storage.remote import beside
 from clickrank.storage.reserved_names import is_hidden
 from clickrank.transforms.history.periods import HistoryView, history_columns
 from clickrank.transforms.history.sums import Sums
-from clickrank.transforms.sidecars import send_to_fragments
+from clickrank.transforms.sidecars import SCRATCH, send_to_fragments
 
 SUMS = pa.schema({"key": pa.int64(), "period": pa.int64(), "clicks": pa.float64(), "impressions": pa.float64()})
 _ANSWERS = pa.schema({"id": pa.int64(), "clicks": pa.float64(), "impressions": pa.float64()})
-_SCRATCH = {"use_dictionary": False, "write_statistics": False}
 
 
 class _Lookups(NamedTuple):
@@ -99,7 +98,7 @@ def add_history(
             for one in lookups:
                 columns.extend(totals.take(one.of_rows, axis=1))
                 totals = totals[:, len(one.keys) :]
-            sidecar_file(folder, fragment.number).write_table(pa.table(columns, names), **_SCRATCH)
+            sidecar_file(folder, fragment.number).write_table(pa.table(columns, names), **SCRATCH)
 
     send_to_fragments(runtime.engine(sum(one.rows for one in fragments)), answers, _ANSWERS, fragments, write)
     return [fragment.with_sidecar(folder, names) for fragment in fragments]
@@ -133,7 +132,7 @@ def _answers(
         window = plan.periods(plan.window) if plan.window else None
         totals = sums.earlier(lookups.keys, lookups.periods, plan.periods(plan.lag), window)
         file = folder / f"{shard}.parquet"
-        file.write_table(pa.table([lookups.ids, *totals], schema=_ANSWERS).filter(totals[1] > 0), **_SCRATCH)
+        file.write_table(pa.table([lookups.ids, *totals], schema=_ANSWERS).filter(totals[1] > 0), **SCRATCH)
         return [file]
 
     with engine.parallelize(items, sizes) as partitions:

@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from clickrank.numerics.arrays import Array, KeyIndex, combine, offsets_of
+from clickrank.numerics.arrays import Array, KeyIndex, combine
 from clickrank.numerics.compiled import compiled
+from clickrank.numerics.groups import SortedGroups
 
 
 class KeyPeriods(NamedTuple):
@@ -44,41 +45,19 @@ class Sums(NamedTuple):
 
     def earlier(self, keys: Array, periods: Array, lag: int, window: int | None) -> Array:
         """Returns each key's clicks and impressions over the `window` periods that end `lag` before its period."""
-        index = KeyIndex(self.keys)
-        offsets = offsets_of(np.bincount(index.first, minlength=len(self.keys)))
-        order = _grouped(np.argsort(self.periods), index.first, offsets)
-        amounts = np.stack([self.clicks[order], self.impressions[order]], axis=1, dtype=float)
-        last = periods - lag
-        first = np.full_like(last, np.iinfo(np.int64).min) if window is None else last - window + 1
-        return _range_sums(offsets, self.periods[order], amounts, index.find(keys), first, last)
+        by_key, last = SortedGroups(self.keys, self.periods), periods - lag
+        totals = np.stack([self.clicks[by_key.order], self.impressions[by_key.order]], dtype=float)
+        _accumulate(by_key.offsets, totals)
+        begin, end = by_key.below(keys, last + 1)
+        ends = [end] if window is None else [end, by_key.below(keys, last - window + 1)[1]]
+        through, *too_early = (np.pad(totals, ((0, 0), (1, 0))).take(one * (one > begin), axis=1) for one in ends)
+        return through - sum(too_early)
 
 
 @compiled
-def _grouped(order: Array, groups: Array, offsets: Array) -> Array:
-    """Sorts `order` by group, and keeps it as it is within each group."""
-    grouped, free = np.empty_like(order), offsets.copy()
-    for entry in order:
-        grouped[free[groups[entry]]] = entry
-        free[groups[entry]] += 1
-    return grouped
-
-
-@compiled
-def _range_sums(offsets: Array, periods: Array, amounts: Array, groups: Array, first: Array, last: Array) -> Array:
-    """Overwrites `amounts` with running totals. They restart with each key, so that no key is rounded by another."""
-    for group in range(len(offsets) - 1):
-        for entry in range(offsets[group] + 1, offsets[group + 1]):
-            for amount in range(2):
-                amounts[entry, amount] += amounts[entry - 1, amount]
-    sums = np.zeros((2, len(groups)))
-    for lookup, group in enumerate(groups):
-        if group < 0:
-            continue
-        start = offsets[group]
-        own = periods[start : offsets[group + 1]]
-        before, through = np.searchsorted(own, first[lookup]), np.searchsorted(own, last[lookup], side="right")
-        if through > before:
-            for amount in range(2):
-                too_early = amounts[start + before - 1, amount] if before else 0.0
-                sums[amount, lookup] = amounts[start + through - 1, amount] - too_early
-    return sums
+def _accumulate(offsets: Array, amounts: Array) -> None:
+    """Makes running totals in place. They restart with each key, so that no key is rounded by another."""
+    for row in amounts:
+        for group in range(len(offsets) - 1):
+            for entry in range(offsets[group] + 1, offsets[group + 1]):
+                row[entry] += row[entry - 1]

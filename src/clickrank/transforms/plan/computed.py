@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from clickrank.columns.names import INTERNAL
 from clickrank.io.fragments import Fragment
-from clickrank.transforms.plan.transform_plan import AddEvents, ColumnSource, JoinSide
+from clickrank.transforms.plan.transform_plan import ColumnSource, JoinSide
 from clickrank.transforms.sql.view import carried_name
 
 
@@ -12,12 +12,10 @@ class Computed(NamedTuple):
     fragments: list[Fragment]
     unmatched: dict[str, float]
     """For each side table, the share of rows that found no match in it."""
-    with_events: dict[int, float]
-    """For each table of events, the share of rows that have an earlier event in it."""
 
 
-def matched_name(step: JoinSide | AddEvents) -> str:
-    return f"{INTERNAL}{'matched' if isinstance(step, JoinSide) else 'has_event'}_{step.table}"
+def matched_name(step: JoinSide) -> str:
+    return f"{INTERNAL}matched_{step.table}"
 
 
 def output_name(source: ColumnSource) -> str:

@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
+import pyarrow as pa
+
 from clickrank.columns.names import Names
 from clickrank.config import Config
 from clickrank.config.schema import Events
@@ -56,6 +58,10 @@ class ContextPlan:
     @property
     def event_columns(self) -> Names:
         return Names(name for events in self.events for name in events.columns)
+
+
+def event_type(column: str) -> pa.DataType:
+    return {"count": pa.int64(), "age": pa.float64(), "rank": pa.int32()}[column.rpartition("_")[2]]
 
 
 def relative_columns(column: str) -> list[str]:

@@ -9,6 +9,7 @@ from typing import TypeAlias
 from clickrank.columns.names import INTERNAL, ByName, Names, folded, unique
 from clickrank.errors import DataError, listing, suggestion
 from clickrank.io.dataset import Dataset
+from clickrank.io.fragments import Fragment
 from clickrank.transforms.plan.expressions import parse, quoted, with_backticks
 from clickrank.transforms.preparation import Preparation
 from clickrank.transforms.side_tables import SideTable, join_key
@@ -85,6 +86,10 @@ class TransformPlan:
         self.labels: dict[str, str] = {}
         """Maps each label's column to the label as the config writes it."""
         self.missing: list[str] = []
+        self.event_columns: set[str] = set()
+        """The columns of events that are wanted, or that steps use."""
+        self._stored: frozenset[Step] = frozenset()
+        """The lookups of events whose columns `data` has by now."""
 
     @property
     def joins(self) -> list[JoinSide]:
@@ -121,14 +126,26 @@ class TransformPlan:
             self.steps.setdefault(number, JoinSide(number, sources))
         return sources is not None
 
-    def part(self, names: Iterable[str], joins: Iterable[int] = ()) -> "TransformPlan":
+    def part(self, names: Iterable[str], joins: Iterable[int] = (), within: tuple[Step, ...] = ()) -> "TransformPlan":
         """Returns the plan for only these wanted columns and side tables."""
         part = copy.copy(self)
-        part.steps, part.inputs, part.missing = {}, set(), []
-        part.wanted = {name: source for name in names if (source := part._source(name))}
+        part.steps, part.inputs, part.missing, part.event_columns = {}, set(), [], set()
+        part.wanted = {name: source for name in names if (source := part._source(name, within))}
         for number in joins:
             part.add_join(number)
         return part
+
+    def before(self, lookup: AddEvents) -> "TransformPlan":
+        """Returns the plan for the columns that a lookup needs."""
+        return self.part(unique([*lookup.needs, self.preparation.log.time]), within=(("events", lookup.table),))
+
+    def after(self, lookup: AddEvents, fragments: Sequence[Fragment]) -> "TransformPlan":
+        """Returns the plan that is left once the fragments have a lookup's columns."""
+        left = copy.copy(self)
+        left.data, left._stored = self.data.with_fragments(fragments), self._stored | {("events", lookup.table)}
+        events = Names(self.preparation.context.events[lookup.table].columns)
+        left.wanted = {name: one for name, one in self.wanted.items() if not events.has(one.name.removeprefix(DERIVED))}
+        return left
 
     def columns_read(self, table: int) -> list[str]:
         read = [*self.inputs, *self.wanted.values(), *(source for _, source in self.keys)]
@@ -170,7 +187,8 @@ class TransformPlan:
             del self.missing[missing_before:]
         elif (made := self._context.resolve(name)) is not None and self._context[made] not in within:
             missing_before = len(self.missing)
-            if self._add_context(self._context[made], within):
+            if self._context[made] in self._stored or self._add_context(self._context[made], within):
+                self.event_columns |= {made} if self._context[made][0] == "events" else set()
                 return ColumnSource(None, DERIVED + made)
             if logged is None:
                 return None

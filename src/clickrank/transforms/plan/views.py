@@ -11,7 +11,7 @@ from clickrank.columns.times import TimeColumn
 from clickrank.columns.types import Kind, kind_of
 from clickrank.engines.runtime import Runtime
 from clickrank.io.dataset import Dataset, tally
-from clickrank.transforms.plan.transform_plan import LOG, TransformPlan
+from clickrank.transforms.plan.transform_plan import DERIVED, LOG, TransformPlan
 from clickrank.transforms.side_tables import SideTable
 from clickrank.transforms.sql.view import View
 
@@ -58,6 +58,7 @@ class Views:
             time,
             preparation.key_rules,
             data.untyped,
+            {DERIVED + name: name for name in sorted(plan.event_columns) if number == LOG},
         )
 
 

@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from clickrank.numerics.arrays import Array, KeyIndex, scramble, split_by
+from clickrank.numerics.arrays import Array, KeyIndex, split_by
+from clickrank.transforms.raw.busy_keys import Sharding
 
 _DELAY_QUANTILES = {"delay_p50": 0.5, "delay_p90": 0.9, "delay_p99": 0.99}
 _DELAY_DIGITS = 3
@@ -37,19 +38,16 @@ class Stream(NamedTuple):
         return self.take(np.lexsort((self.ids, self.ties, self.times, self.keys)))
 
 
-def in_shards(stream: Stream, busy_keys: Array, starts: Array) -> Iterator[tuple[int, Stream]]:
-    """Sends each click to a shard that also gets its impression. There is one more shard than `starts`.
+def in_shards(stream: Stream, sharding: Sharding) -> Iterator[tuple[int, Stream]]:
+    """Sends each click to a shard that also gets its impression.
 
-    A key's rows go to one shard, unless it is so busy that it would overload it. Its rows are then cut into periods
-    at `starts`, and each period also gets a copy of the last impression before it.
+    Each period of a busy key also gets a copy of the last impression before it.
     """
-    shards, is_busy = len(starts) + 1, np.isin(stream.keys, busy_keys)
-    places = (scramble(stream.keys) % np.uint64(shards)).astype(np.int64)
-    places[is_busy] = np.searchsorted(starts, stream.times[is_busy], "right")
+    shards, (places, is_busy) = len(sharding), sharding.places(stream.keys, stream.times)
     yield from ((shard, stream.take(rows)) for shard, rows in enumerate(split_by(places, shards)) if len(rows))
     shown = stream.take(is_busy & (stream.ids != _CLICK)).in_order()
     if len(shown.keys):
-        periods = np.searchsorted(starts, shown.times, "right")
+        periods = sharding.periods(shown.times)
         # An impression is its key's last one until the period of the next.
         until = np.append(np.where(shown.keys[1:] == shown.keys[:-1], periods[1:], shards - 1), shards - 1)
         shown, periods, until = shown.take(periods < until), periods[periods < until], until[periods < until]

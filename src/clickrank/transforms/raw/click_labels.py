@@ -22,17 +22,16 @@ from clickrank.errors import DataError
 from clickrank.io.dataset import scan
 from clickrank.io.fragments import Fragment, locate, sidecar_file
 from clickrank.messages.findings import Findings
-from clickrank.numerics.arrays import Array
 from clickrank.storage.location import Location
 from clickrank.transforms.prepare import Prepared
 from clickrank.transforms.raw.attribution import Stream, clicked_impressions, in_shards, match_clicks, statistics
+from clickrank.transforms.raw.busy_keys import Sharding, find_busy_keys
 from clickrank.transforms.raw.keyed_rows import EventTable, KeyReader
 from clickrank.transforms.sidecars import send_to_fragments
 from clickrank.transforms.split.parts import FIRST
 from clickrank.transforms.split.timeline import Timeline
 from clickrank.transforms.split.windows import closed_until
 
-_SAMPLED_FRAGMENTS, _SAMPLE_STEP, _BUSY_SHARE = 4, 7, 0.01
 _MATCHES = pa.schema({"id": pa.int64(), "delay": pa.int64()})
 _SECOND = 10**6
 _MISSING_CLICKS = 20
@@ -122,8 +121,7 @@ def _matches(
     items = [*((one, False) for one in fragments), *((one, True) for one in clicks)]
     sizes = [fragment.rows for fragment, _ in items]
     shards = row_shards(engine, sum(sizes))
-    starts = np.linspace(reader.start, reader.end, shards + 1)[1:-1].astype(np.int64)
-    busy = _busy_keys(engine, fragments, shown)
+    sharding = Sharding.over(reader.start, reader.end, shards, find_busy_keys(engine, fragments, shown))
 
     def stream_of(fragment: Fragment, are_clicks: bool) -> Stream:
         rows = reader.read(fragment) if are_clicks else shown.read(fragment, ties)
@@ -136,7 +134,7 @@ def _matches(
 
     def send(partition: Sequence[tuple[Fragment, bool]]) -> Iterator[tuple[int, Stream]]:
         for item in partition:
-            yield from in_shards(stream_of(*item), busy, starts)
+            yield from in_shards(stream_of(*item), sharding)
 
     def match(shard: int, received: list[Stream]) -> Location:
         file = folder / f"{shard}.parquet"
@@ -145,18 +143,6 @@ def _matches(
 
     with engine.parallelize(items, sizes) as partitions:
         return partitions.shuffle(send, shards, match)
-
-
-def _busy_keys(engine: Engine, fragments: Sequence[Fragment], reader: KeyReader) -> Array:
-    """They are found in a few fragments. Which keys count as busy changes no label."""
-
-    def frequent(fragment: Fragment) -> dict[int, int]:
-        keys = reader.read(fragment).keys[::_SAMPLE_STEP]
-        distinct, counts = np.unique(keys, return_counts=True)
-        return dict.fromkeys(distinct[counts > _BUSY_SHARE * len(keys)].tolist(), 1)
-
-    sampled = fragments[:: -(-len(fragments) // _SAMPLED_FRAGMENTS)]
-    return np.array(list(scan(engine, sampled, frequent)), np.uint64)
 
 
 def _write_labels(

@@ -1,20 +1,15 @@
-"""Checks that a table of clicks or events can be matched with the log, and finds the kinds of its events."""
+"""Checks that a table of clicks or events can be matched with the log."""
 
-from dataclasses import replace
 from datetime import datetime
 
 import numpy as np
-import pyarrow as pa
-from pyspark.sql import functions as F
 
-from clickrank.columns import cells, durations
+from clickrank.columns import durations
 from clickrank.columns.names import unique
 from clickrank.columns.times import NO_TIME
 from clickrank.config.schema import Clicks, Events, Log
 from clickrank.engines.runtime import Runtime
-from clickrank.engines.spark.session import sql_settings
 from clickrank.errors import DataError, suggestion
-from clickrank.io.dataframes import frame_of, refusals_from_workers
 from clickrank.io.dataset import Dataset, scan
 from clickrank.io.fragments import Fragment
 from clickrank.io.sources.pruning import Period
@@ -25,8 +20,6 @@ from clickrank.transforms.prepare import prepare, refuse_partial_files
 from clickrank.transforms.raw.keyed_rows import EventTable, KeyReader
 from clickrank.transforms.side_tables import FormatFinder
 from clickrank.transforms.split.parts import LAST
-
-MAX_KINDS = 16
 
 
 def stream_period(settings: Clicks | Events, start: datetime | None, as_of: datetime | None, timezone: str) -> Period:
@@ -82,26 +75,3 @@ def check_times(table: EventTable, max_bad_rows: float, runtime: Runtime, findin
                 "bad_rows",
             )
         findings.add("events_without_time", f"{found}, and are ignored.")
-
-
-def commonest_kinds(table: EventTable, by: str, rows: Dataset, row_reader: KeyReader, runtime: Runtime) -> list[str]:
-    """Counts only the events before the reader's end that have the key of one of its rows."""
-    event_reader = replace(table.reader, end=min(table.reader.end, row_reader.end))
-
-    def keys(fragment: Fragment) -> pa.Table:
-        found = row_reader.read(fragment)
-        return pa.table({"key": np.unique(found.keys[found.is_inside & found.has_key]).view(np.int64)})
-
-    def kinds(fragment: Fragment) -> pa.Table:
-        found = event_reader.read(fragment, [by])
-        table = pa.table(
-            {"key": found.keys.view(np.int64), "kind": cells.key_texts(found.table[by], event_reader.key_rules)}
-        )
-        return table.filter(found.is_inside & found.has_key).drop_null()
-
-    key = pa.field("key", pa.int64())
-    with sql_settings(runtime.spark, row_reader.time.timezone), refusals_from_workers():
-        events = frame_of(runtime, table.data.fragments, pa.schema([key, ("kind", pa.string())]), kinds)
-        matching = events.join(frame_of(runtime, rows.fragments, pa.schema([key]), keys), "key", "left_semi")
-        commonest = matching.groupBy("kind").count().orderBy(F.desc("count"), "kind").limit(MAX_KINDS)
-        return [row.kind for row in commonest.collect()]

@@ -1,7 +1,7 @@
 """Carries out a plan in Spark SQL, and stores the new columns beside the log's fragments."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 import numpy as np
@@ -20,35 +20,23 @@ from clickrank.io.dataset import Dataset
 from clickrank.io.fragments import Fragment
 from clickrank.transforms.plan.computed import Computed, matched_name, output_name
 from clickrank.transforms.plan.expressions import parse
-from clickrank.transforms.plan.transform_plan import (
-    DERIVED,
-    LOG,
-    AddEvents,
-    AddRelative,
-    Derive,
-    JoinSide,
-    TransformPlan,
-)
+from clickrank.transforms.plan.transform_plan import DERIVED, LOG, AddRelative, Derive, JoinSide, TransformPlan
 from clickrank.transforms.plan.views import Views, is_small
-from clickrank.transforms.raw.keyed_rows import EventTable
 from clickrank.transforms.side_tables import SideTable
 from clickrank.transforms.sidecars import add_sidecars, regrouped
 from clickrank.transforms.sql import steps
-from clickrank.transforms.sql.context import add_events, add_relative
-from clickrank.transforms.sql.view import View
+from clickrank.transforms.sql.relative import with_relative
+from clickrank.transforms.sql.view import View, key_name
 
 _BUILT_IN_FUNCTIONS = {*dir(F), "cast", "try_cast", "if"}
 
 
-def run_query(plan: TransformPlan, all_views: Views, events: Mapping[int, EventTable], runtime: Runtime) -> Computed:
+def run_query(plan: TransformPlan, all_views: Views, runtime: Runtime) -> Computed:
     views, time = all_views.of(plan), all_views.time
     with sql_settings(runtime.spark, plan.preparation.log.timezone):
         outputs = _outputs(plan, time)
-        frame, matches = _with_steps(plan, views, events, runtime), Observation()
+        frame, matches = _with_steps(plan, views, runtime), Observation()
         flags = {matched_name(step): F.col(matched_name(step)) for step in plan.joins}
-        for lookup in plan.lookups:
-            name = plan.preparation.context.events[lookup.table].name
-            flags[matched_name(lookup)] = steps.column(f"{DERIVED}{name}_count") > 0
         if flags:
             frame = frame.observe(matches, *(F.avg(flag.cast("int")).alias(name) for name, flag in flags.items()))
         frame = steps.new_columns(frame, outputs)
@@ -56,8 +44,7 @@ def run_query(plan: TransformPlan, all_views: Views, events: Mapping[int, EventT
             frame = regrouped(frame, len(plan.data.fragments), runtime.parallelism)
         fragments = add_sidecars(frame, plan.data.fragments, list(outputs), _in_row_order, runtime.folder("columns"))
     unmatched = {plan.sides[step.table].data.name: 1 - (matches.get[matched_name(step)] or 0.0) for step in plan.joins}
-    with_events = {step.table: matches.get[matched_name(step)] or 0.0 for step in plan.lookups}
-    return Computed(fragments, unmatched, with_events)
+    return Computed(fragments, unmatched)
 
 
 def _outputs(plan: TransformPlan, time: TimeColumn | None) -> dict[str, Column]:
@@ -69,9 +56,7 @@ def _outputs(plan: TransformPlan, time: TimeColumn | None) -> dict[str, Column]:
     return outputs
 
 
-def _with_steps(
-    plan: TransformPlan, views: dict[int, View], events: Mapping[int, EventTable], runtime: Runtime
-) -> DataFrame:
+def _with_steps(plan: TransformPlan, views: dict[int, View], runtime: Runtime) -> DataFrame:
     def read(data: Dataset, view: View) -> DataFrame:
         frame = frame_of(runtime, data.fragments, view.schema, view.read)
         time = view.time
@@ -85,27 +70,25 @@ def _with_steps(
                 frame.schema  # noqa: B018 - Spark Connect analyses a query only when it is asked to.
         elif isinstance(step, AddRelative):
             with _blaming_config(f"`features.relative` for {step.column!r}", plan.names):
-                frame = add_relative(_with_derived_keys(frame, step, plan), step)
+                frame = _with_relative(frame, step, plan.preparation.key_rules)
                 frame.schema  # noqa: B018
-        elif isinstance(step, AddEvents):
-            frame = add_events(_with_derived_keys(frame, step, plan), step, plan, events[step.table], runtime)
-        else:
+        elif isinstance(step, JoinSide):
             side, view = plan.sides[step.table], views[step.table]
             rows = read(side.data, view)
             frame = _joined(frame, F.broadcast(rows) if is_small(side, view) else rows, step, side, view.key_rules)
     return frame
 
 
-def _with_derived_keys(frame: DataFrame, step: AddRelative | AddEvents, plan: TransformPlan) -> DataFrame:
-    for name, source in step.needs.items():
-        if source.table is None:
-            frame = steps.with_key(frame, name, source.name, plan.preparation.key_rules)
-    return frame
+def _with_relative(frame: DataFrame, step: AddRelative, key_rules: int) -> DataFrame:
+    ((request, source),) = step.needs.items()
+    if source.table is None:
+        frame = steps.with_key(frame, request, source.name, key_rules)
+    return with_relative(frame, DERIVED + step.column, steps.column(step.value.name), steps.column(key_name(request)))
 
 
 def _is_shuffled(plan: TransformPlan, views: dict[int, View]) -> bool:
     """A large join, a window function or a subquery scatters a fragment's rows. A user's function may hold one."""
-    if any(isinstance(step, AddRelative | AddEvents) for step in plan.steps.values()):
+    if any(isinstance(step, AddRelative) for step in plan.steps.values()):
         return True
     parsed = [parse(step.sql) for step in plan.steps.values() if isinstance(step, Derive)]
     has_large_join = not all(is_small(plan.sides[step.table], views[step.table]) for step in plan.joins)

@@ -11,6 +11,7 @@ from clickrank.columns.names import BAD_INPUT, FRAGMENT, INTERNAL, ROW, unique
 from clickrank.columns.times import NO_TIME, TimeColumn
 from clickrank.columns.types import ARROW_TYPES, Kind, as_kind, as_type
 from clickrank.io.fragments import Fragment
+from clickrank.transforms.plan.context import event_type
 from clickrank.transforms.rows.reader import Problems
 
 TIME_TEXT = f"{INTERNAL}time_text"
@@ -48,6 +49,8 @@ class View:
     key_rules: int = cells.KEY_RULES
     untyped: frozenset[str] = frozenset()
     """The columns of text files, in which the spaces around a cell mean nothing."""
+    events: dict[str, str] = field(default_factory=dict)
+    """The columns of events that were looked up, by the names that the steps know them by."""
 
     @property
     def schema(self) -> pa.Schema:
@@ -56,6 +59,7 @@ class View:
             fields[name] = _for_spark(self.types[name]) if kind == "native" else ARROW_TYPES[kind]
         fields |= {key_name(name): pa.string() for name in self.keys}
         fields |= {carried_name(name): _for_spark(self.types[name]) for name in self.carried}
+        fields |= {own: event_type(name) for own, name in self.events.items()}
         if self.time:
             fields[self.time.name] = INSTANT
             if self.time.pattern:
@@ -63,12 +67,13 @@ class View:
         return pa.schema(fields)
 
     def read(self, fragment: Fragment) -> pa.Table:
-        table = fragment.read(
-            unique([*self.inputs, *self.keys, *self.carried, *(self.time.columns if self.time else ())])
-        )
+        names = [*self.inputs, *self.keys, *self.carried, *self.events.values(), BAD_INPUT]
+        table = fragment.read(unique([*names, *(self.time.columns if self.time else ())]))
         problems = Problems.none(fragment.rows)
+        problems.add_given(table[BAD_INPUT])
         columns = {key_name(name): cells.key_texts(table[name], self.key_rules) for name in self.keys}
         columns |= {carried_name(name): self._native(table, name) for name in self.carried}
+        columns |= {own: table[name] for own, name in self.events.items()}
         for name, kind in self.inputs.items():
             if kind == "native":
                 columns[name] = self._native(table, name)

@@ -1,6 +1,6 @@
-"""A Bloom filter of hashed keys, with which a reader drops the rows that cannot match before they reach the JVM."""
+"""A Bloom filter of hashed keys, with which a reader drops the rows that cannot match before a shuffle."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,6 +10,8 @@ from clickrank.engines.protocol import Engine
 from clickrank.engines.sums import total
 from clickrank.io.dataset import parallelize_fragments
 from clickrank.io.fragments import Fragment
+from clickrank.transforms.raw.keyed_rows import KeyReader
+from clickrank.transforms.split.parts import FIRST, LAST
 
 _BYTES_PER_KEY = 8
 _MOST_BYTES = 2**24
@@ -36,16 +38,28 @@ class KeyFilter:
         return self.bits[places] & masks != 0
 
 
-def filter_of(
-    engine: Engine, fragments: Sequence[Fragment], hashes_of: Callable[[Fragment], NDArray[np.uint64]]
-) -> KeyFilter:
-    rows = sum(fragment.rows for fragment in fragments)
+@dataclass(frozen=True)
+class RowKeys:
+    """The keys and the range of times of a log's rows."""
 
-    def build(partition: Sequence[Fragment]) -> Iterator[dict[str, KeyFilter]]:
-        yield {"filter": KeyFilter.of(np.concatenate([*map(hashes_of, partition)]), rows)}
+    filter: KeyFilter
+    first: int
+    last: int
 
-    with parallelize_fragments(engine, fragments) as partitions:
-        return total(partitions, build)["filter"]
+    @classmethod
+    def of(cls, engine: Engine, fragments: Sequence[Fragment], reader: KeyReader) -> "RowKeys":
+        count = sum(fragment.rows for fragment in fragments)
+
+        def measure(partition: Sequence[Fragment]) -> Iterator[dict[str, RowKeys]]:
+            for rows in map(reader.read, partition):
+                times = rows.times[rows.is_inside]
+                yield {"keys": cls(KeyFilter.of(rows.keys, count), times.min(initial=LAST), times.max(initial=FIRST))}
+
+        with parallelize_fragments(engine, fragments) as partitions:
+            return total(partitions, measure)["keys"]
+
+    def __add__(self, other: "RowKeys") -> "RowKeys":
+        return RowKeys(self.filter + other.filter, min(self.first, other.first), max(self.last, other.last))
 
 
 def _bytes_and_masks(hashes: NDArray[np.uint64], size: int) -> tuple[NDArray[np.intp], NDArray[np.uint8]]:
