@@ -17,7 +17,7 @@ def contests(options: Options) -> Iterator[Contest]:
     for log in generated_logs(options):
         task = with_side_table(log)
         task = replace(task, derive={"hour": f"hour({task.time})"}, categorical=[*task.categorical, "hour"])
-        in_sql = replace(task, derive={"hour": f"date_part('hour', {task.time})"})
+        in_sql = replace(task, derive={"hour": f"date_format({task.time}, 'H')"})
         contenders = [
             ours.train(task),
             ours.train(in_sql, "clickrank, with Spark SQL"),

@@ -1,6 +1,7 @@
 """A large text file is split over tasks, and many small files are merged. Either way the rows stay the same."""
 
 import csv
+import gzip
 import io
 import json
 import zlib
@@ -119,6 +120,16 @@ def hadoop_blocks(content, codec):
         chunks = [pa.compress(block[start : start + 1300], codec, asbytes=True) for start in range(0, len(block), 1300)]
         framed += len(block).to_bytes(4) + b"".join(len(chunk).to_bytes(4) + chunk for chunk in chunks)
     return framed
+
+
+@pytest.mark.parametrize("ending", ["gz", "deflate", "snappy", "lz4"])
+def test_many_small_compressed_files_are_merged(project, ending):
+    compress = {"gz": gzip.compress, "deflate": zlib.compress}.get(ending)
+    for number in range(8):
+        text = f"user,tags\nu{number},a\n".encode()
+        content = compress(text) if compress else hadoop_blocks(text, ending.replace("lz4", "lz4_raw"))
+        project.write(f"log/{number}.csv.{ending}", content)
+    assert [row["user"] for row in read(project, "log")[0]] == [f"u{number}" for number in range(8)]
 
 
 def test_compressed_text_gives_its_rows_or_is_refused_if_cut_short(project):

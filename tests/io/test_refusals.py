@@ -14,6 +14,8 @@ TEXT = LOG.to_csv(index=False)
 HEADER, *ROWS = TEXT.splitlines(keepends=True)
 FILES = {
     "extra-field.csv": (HEADER + "".join(f"7,{row}" for row in ROWS), "7 fields"),
+    "scrambled.csv.gz": (gzip.compress(TEXT.encode())[:500] + bytes(range(256)) * 9, "damaged"),
+    "plain.csv.gz": (TEXT.encode(), "damaged"),
     "cut.csv.gz": (gzip.compress(TEXT.encode())[:-900], "cut short"),
     "cut.parquet": (LOG.to_parquet()[:-900], "cut short"),
     "latin.csv": (TEXT.replace("u1", "ü1").encode("cp1252"), "log.encoding"),

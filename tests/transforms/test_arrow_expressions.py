@@ -17,8 +17,8 @@ START = datetime(2025, 11, 1, 22, 30, tzinfo=UTC)  # The clocks go back that nig
 CELLS = {
     "i": (pa.int64(), [0, 1, -7, 4, 2**53 + 1, 2**63 - 1, -(2**63), None]),
     "j": (pa.int64(), [0, -1, 2, 3, 4, None]),
-    "x": (pa.float64(), [0.0, -2.5, 0.1, 3.5, 4.0, 1e10, None]),
-    "s": (pa.string(), ["", "a", "B", "search", "é😀z", None]),
+    "x": (pa.float64(), [0.0, -2.5, 0.1, 3.5, 4.0, 1e10, -1e30, None]),
+    "s": (pa.string(), ["", "a", "B", "search", "é😀z", " Straße\t ", "İΟΔΟΣ", "a.b\nc", None]),
     "b": (pa.bool_(), [True, False, None]),
     "t": (pa.timestamp("us", "UTC"), [*(START + timedelta(hours=3 * n) for n in range(5)), None]),
 }
@@ -42,18 +42,20 @@ GRAMMAR = {
         ],
         "N + N;N - N;N * N;N / N;N % N;- N;(N);abs(N);least(N, N);greatest(N, N, N);coalesce(N, N);nvl(N, N);"
         "if(B, N, N);case when B then N when B then N end;case when B then N else null end;length(S);cast(B as int);"
-        "cast(N as bigint);cast(N as double);minute(t) + day(t) + month(t) + year(t)".split(";"),
+        "cast(N as bigint);cast(N as double);minute(t) + day(t) + month(t) + year(t);floor(N);ceil(N);"
+        "dayofyear(t) + quarter(t) + weekofyear(t);date_part('hour', t);date_part('dayofweek', t)".split(";"),
     ],
     "S": [
         ["s", "'a'", '"search"', "''"],
-        "concat(S, S);S || S;substr(S, 2, 2);substring(S, 1, 3);coalesce(S, S);if(B, S, S);cast(N as string)".split(
-            ";"
-        ),
+        "concat(S, S);S || S;substr(S, 2, 2);substring(S, 1, 3);coalesce(S, S);if(B, S, S);cast(N as string);"
+        "lower(S);upper(S);trim(S);ltrim(S);rtrim(S)".split(";"),
     ],
     "B": [
         ["b", "true", "x >= 3.5", "j = 4"],
         "N = N;N < N;N >= N;N != N;N <> N;S = S;S < S;B = B;(B);not B;B and B;B or B;N is null;S is not null;B is null;"
-        "N in (N, N);N in (2, 4, null);S not in (S, 'a');N between N and N;N not between N and N".split(";"),
+        "N in (N, N);N in (2, 4, null);S not in (S, 'a');N between N and N;N not between N and N;"
+        "N <=> N;S <=> S;startswith(S, 'a');endswith(S, 'c');contains(S, '.');S like '%a_%';"
+        "S not like 'a.%'".split(";"),
     ],
 }
 
@@ -78,7 +80,7 @@ def table():
 
 def test_random_expressions_give_what_spark_gives(spark, table):
     draw, results = random.Random(1), {}
-    while len(results) < 300:
+    while len(results) < 500:
         expression = written(draw.choice("NSB"), draw.randint(1, 3), draw)
         try:
             results[expression] = arrow_result(expression, table)
@@ -95,7 +97,21 @@ def test_random_expressions_give_what_spark_gives(spark, table):
 
 
 @pytest.mark.parametrize(
-    "expression", ["x >= 4", "s = 'search'", "i = j", "hour(`t`)", "x - j", "x / 1.5", "j in (1, 2) and s is not null"]
+    "expression",
+    [
+        "x >= 4",
+        "s = 'search'",
+        "i = j",
+        "hour(`t`)",
+        "x - j",
+        "x / 1.5",
+        "j in (1, 2) and s is not null",
+        "floor(x / 10)",
+        "lower(trim(s))",
+        "s like '%a%'",
+        "i <=> j",
+        "date_part('HOUR', t)",
+    ],
 )
 def test_the_usual_labels_filters_and_columns_need_no_spark(table, expression):
     assert len(arrow_result(expression, table)) == len(table)

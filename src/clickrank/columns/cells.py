@@ -142,7 +142,7 @@ def _canonical(texts: pa.Array, is_exact: bool) -> pa.Array:
         return re.sub(_TRAILING_ZEROS, r"\1", f"{number:f}") if number else "0"
 
     if may_hold(texts, ".eE"):
-        texts = _mapped(texts, pc.match_substring_regex(texts, _SCIENTIFIC + r"|^-?[1-9]\d{15,}\.0$|^-0\.0+$"), digits)
+        texts = mapped(texts, pc.match_substring_regex(texts, _SCIENTIFIC + r"|^-?[1-9]\d{15,}\.0$|^-0\.0+$"), digits)
         if pc.any(pc.ends_with(texts, "00")).as_py():
             texts = pc.replace_substring_regex(texts, r"^(0|-?[1-9]\d*)\.0+$", r"\1")
     if may_hold(texts, ":"):
@@ -160,7 +160,8 @@ def _rounded_id(value: object) -> DataError:
     )
 
 
-def _mapped(texts: pa.Array, chosen: pa.Array, change: Callable[[str], str]) -> pa.Array:
+def mapped(texts: pa.Array, chosen: pa.Array, change: Callable[[str], str]) -> pa.Array:
+    """Changes the chosen cells in Python, which is slow for many."""
     chosen = chosen.fill_null(False)
     return pc.replace_with_mask(texts, chosen, pa.array(map(change, texts.filter(chosen).to_pylist()), pa.string()))
 
@@ -170,7 +171,7 @@ def composed(texts: pa.Array) -> pa.Array:
     texts = texts.cast(pa.string())
     if unicodedata.is_normalized("NFC", str(texts.buffers()[2] or b"", "utf-8", "replace")):
         return texts
-    return _mapped(texts, pc.invert(pc.string_is_ascii(texts)), lambda text: unicodedata.normalize("NFC", text))
+    return mapped(texts, pc.invert(pc.string_is_ascii(texts)), lambda text: unicodedata.normalize("NFC", text))
 
 
 def tidied(texts: pa.Array) -> pa.Array:

@@ -18,8 +18,8 @@ _CODECS = {"snappy": "snappy", "lz4": "lz4_raw"}
 _LARGEST_BLOCK = 2**28
 
 
-def open_blocks(compressed: pa.NativeFile, codec: str) -> pa.NativeFile:
-    return pa.PythonFile(io.BufferedReader(_Decompressed(compressed, _CODECS[codec])), "r")
+def open_blocks(compressed: pa.NativeFile, codec: str) -> io.BufferedReader:
+    return io.BufferedReader(_Decompressed(compressed, _CODECS[codec]))
 
 
 class _Decompressed(io.RawIOBase):

@@ -4,8 +4,10 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from io import BufferedIOBase
 
 import pyarrow as pa
+from isal import igzip, igzip_lib
 
 from clickrank.errors import DataError
 from clickrank.io.formats.hadoop_codecs import LZ4_FRAME, open_blocks
@@ -13,11 +15,10 @@ from clickrank.storage.location import Location
 
 _ENDINGS = {"parquet": "parquet parq pq", "orc": "orc", "avro": "avro", "csv": "csv tsv", "json": "json jsonl ndjson"}
 _FORMATS = {ending: format for format, endings in _ENDINGS.items() for ending in endings.split()}
-# Hadoop's `.deflate` is a zlib stream, which pyarrow's gzip codec recognizes.
 _CODECS = {
     "gz": "gzip",
     "gzip": "gzip",
-    "deflate": "gzip",
+    "deflate": "zlib",
     "bz2": "bz2",
     "zst": "zstd",
     "lz4": "lz4",
@@ -25,6 +26,7 @@ _CODECS = {
 }
 _SIGNATURES = {b"PAR1": "parquet", b"ORC": "orc", b"Obj\x01": "avro", b"{": "json"}
 _FOOTER_BYTES = 2**14
+_BUFFER_BYTES = 2**16
 
 
 @dataclass(frozen=True)
@@ -55,9 +57,17 @@ class LogFile:
             source = filesystem.open_input_file(path)
             if source.read_at(len(LZ4_FRAME), 0) != LZ4_FRAME:
                 source.seek(0)
-                return open_blocks(source, self.codec)
+                return _as_stream(open_blocks(source, self.codec))
             source.close()
-        return filesystem.open_input_stream(path, compression=self.codec)
+        if self.codec == "gzip":  # ISA-L is twice as fast as pyarrow's zlib.
+            return _as_stream(igzip.open(filesystem.open_input_stream(path, compression=None)))
+        # Hadoop's `.deflate` is a zlib stream, which pyarrow's gzip codec recognizes.
+        return filesystem.open_input_stream(path, compression="gzip" if self.codec == "zlib" else self.codec)
+
+
+def _as_stream(decompressed: BufferedIOBase) -> pa.NativeFile:
+    """Without a buffer of its own, pyarrow would seek to the end to learn the size."""
+    return pa.input_stream(pa.PythonFile(decompressed, "r"), compression=None, buffer_size=_BUFFER_BYTES)
 
 
 def format_by_name(name: str) -> str | None:
@@ -78,7 +88,7 @@ def reading(file: str) -> Iterator[None]:
     """Name the file when its content cannot be read. An outage of its store is no fault of the data."""
     try:
         yield
-    except (pa.ArrowInvalid, UnicodeError, OSError) as error:
+    except (pa.ArrowInvalid, UnicodeError, OSError, EOFError, igzip_lib.IsalError) as error:  # type: ignore[misc]
         reason = str(error).splitlines()[0][:200]
         if isinstance(error, OSError) and (error.errno or re.search(r"AWS|curl|google|Azure|HDFS", reason)):
             raise
