@@ -2,13 +2,11 @@
 
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import psutil
 import pytest
 
-from clickrank.engines.spark import SPILL_FOLDER
 from clickrank.engines.spark.rdd import SparkEngine
 from tests.fixtures.processes import command_lines
 
@@ -37,11 +35,11 @@ def test_workers_start_with_our_imports_and_end_with_the_driver(is_killed):
     assert not any(command_lines(left).values())
 
 
-def test_large_parts_are_shuffled_in_order_and_leave_no_file(spark):
+def test_large_parts_are_shuffled_in_order_and_leave_no_file(spark, tmp_path):
     def send(partition):
         return [(shard, np.full(50_000, 10.0 * item + shard)) for item in partition for shard in range(2)]
 
-    with SparkEngine(spark.sparkContext).parallelize([1, 2], [1, 1]) as partitions:
+    with SparkEngine(spark.sparkContext, tmp_path).parallelize([1, 2], [1, 1]) as partitions:
         received = partitions.shuffle(send, 2, lambda _, parts: np.concatenate(parts))
     np.testing.assert_array_equal(received, np.repeat([[10, 20], [11, 21]], 50_000, axis=1))
-    assert not list(Path(spark.conf.get(SPILL_FOLDER)).glob("tmp*"))
+    assert not list(tmp_path.iterdir())

@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 import pytest
 from pyspark.sql import functions as F
 
-from clickrank.engines.spark.session import sql_settings
+from clickrank.engines.spark.query_settings import sql_settings
 from clickrank.errors import ConfigError
 from clickrank.export.sql.dialects import dialect_named
 from clickrank.export.sql.expressions import translated

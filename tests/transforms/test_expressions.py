@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from pyspark.sql import functions as F
 
-from clickrank.engines.spark.session import sql_settings
+from clickrank.engines.spark.query_settings import sql_settings
 from clickrank.transforms.plan.expressions import names_in
 from tests.support import click_log
 

@@ -6,7 +6,7 @@ from chispa import assert_df_equality
 from pyspark.sql import functions as F
 
 from clickrank.columns.names import BAD_INPUT, FRAGMENT, ROW
-from clickrank.engines.spark.session import sql_settings
+from clickrank.engines.spark.query_settings import sql_settings
 from clickrank.transforms.sql import steps
 from clickrank.transforms.sql.view import TIME_TEXT, key_name
 

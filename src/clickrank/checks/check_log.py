@@ -14,7 +14,7 @@ from clickrank.columns import durations
 from clickrank.config import Config
 from clickrank.config.schema import Split
 from clickrank.engines.runtime import Runtime
-from clickrank.engines.spark.session import sql_settings
+from clickrank.engines.spark.query_settings import sql_settings
 from clickrank.engines.sums import add_up
 from clickrank.errors import DataError
 from clickrank.messages.findings import Findings

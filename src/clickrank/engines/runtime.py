@@ -16,6 +16,7 @@ from clickrank.engines.connect.engine import ConnectEngine
 from clickrank.engines.connect.server import Server
 from clickrank.engines.connect.work_folder import work_folder
 from clickrank.engines.protocol import Engine
+from clickrank.engines.spark.local_mode import is_local, scratch_folder
 from clickrank.engines.spark.rdd import SparkEngine
 from clickrank.engines.spark.session import is_submitted, open_context
 from clickrank.engines.spark.shared_folders import refuse_problems, refuse_unshared
@@ -67,6 +68,10 @@ class Runtime:
             return self._cleanup.enter_context(open_context(self._settings, self._verbose, self._expects_sql))
 
     @cached_property
+    def _spill_folder(self) -> Path | None:
+        return Path(self._cleanup.enter_context(scratch_folder()).path) if is_local(str(self._context.master)) else None
+
+    @cached_property
     def _connect_engine(self) -> ConnectEngine:
         assert self._server
         return ConnectEngine(self._server, partial(self.folder, "broadcast"))
@@ -93,7 +98,7 @@ class Runtime:
             return self._connect_engine
         if self._engine_choice == "driver" or (self._engine_choice == "auto" and rows <= DRIVER_ROWS):
             return DriverEngine()
-        return SparkEngine(self._context_for_tasks())
+        return SparkEngine(self._context_for_tasks(), self._spill_folder)
 
     def folder(self, name: str) -> Location:
         """Returns a new place in the work folder, which is deleted when the command ends."""

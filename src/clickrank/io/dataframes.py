@@ -17,6 +17,7 @@ from clickrank.engines.connect.server import Server
 from clickrank.engines.connect.session import is_remote
 from clickrank.engines.partitioning import balanced
 from clickrank.engines.runtime import Runtime
+from clickrank.engines.spark.query_settings import batches_by_rows
 from clickrank.errors import DataError
 from clickrank.io.fragments import Footer, Fragment
 from clickrank.io.staging import write_fragments
@@ -69,7 +70,7 @@ def in_each_partition(frame: DataFrame, task: Callable[[Iterable[pa.RecordBatch]
     # `mapInArrow` looks columns up by name, and would take a dot in one for a nested field.
     plain = frame.toDF(*(f"_{place}" for place in range(len(names))))
     results = plain.mapInArrow(lambda batches: run(batch.rename_columns(names) for batch in batches), "result binary")
-    with refusals_from_workers():
+    with refusals_from_workers(), batches_by_rows(plain):
         return [loads(row.result) for row in results.collect()]
 
 

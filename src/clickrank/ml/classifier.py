@@ -42,7 +42,7 @@ class ClickClassifier(
 ):
     """Logistic regression on plain columns, named by kind, or on an assembled `featuresCol`.
 
-    `explainParams()` lists the parameters. The session is never reconfigured.
+    `explainParams()` lists the parameters. The session keeps its settings.
     """
 
     def __init__(self, **params: Any) -> None:

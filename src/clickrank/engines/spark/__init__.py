@@ -2,8 +2,6 @@
 
 STARTED_BY_US = "spark.clickrank.ownSession"
 """This setting marks a session that we started, and may therefore tune."""
-SPILL_FOLDER = "spark.clickrank.spillFolder"
-"""In a local session that we started, this setting names a folder that the driver and the workers share."""
 MMAP_THRESHOLD, TRIM_THRESHOLD = 2**25, 2**29
 """With these, malloc keeps what one fragment gave back for the next."""
 TASK_MODULES = tuple(

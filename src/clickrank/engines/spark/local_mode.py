@@ -4,12 +4,12 @@ import os
 import site
 import tempfile
 from collections.abc import Mapping
-from contextlib import ExitStack
+from contextlib import AbstractContextManager, ExitStack
 from pathlib import Path
 
 import psutil
 
-from clickrank.engines.spark import MMAP_THRESHOLD, SPILL_FOLDER, TRIM_THRESHOLD, daemon
+from clickrank.engines.spark import MMAP_THRESHOLD, TRIM_THRESHOLD, daemon
 from clickrank.engines.spark.fork_server import fork_server
 from clickrank.storage.location import Location
 from clickrank.storage.temporary import temporary_folder
@@ -45,12 +45,16 @@ def jvm_settings(for_sql: bool) -> dict[str, str]:
     }
 
 
-def task_settings(cleanup: ExitStack) -> dict[str, str]:
-    """These settings also take effect in a JVM that `spark-submit` launched."""
-    # A JVM that is killed leaves its scratch files behind, so they go in a folder that a later job deletes.
+def scratch_folder() -> AbstractContextManager[Location]:
+    """A process that is killed leaves its files behind, so they go in a folder that a later job deletes."""
     parent = Path(tempfile.gettempdir(), f"clickrank-{os.getuid()}")
     parent.mkdir(mode=0o700, exist_ok=True)
-    scratch = cleanup.enter_context(temporary_folder(Location.of(parent))).path
+    return temporary_folder(Location.of(parent))
+
+
+def task_settings(cleanup: ExitStack) -> dict[str, str]:
+    """These settings also take effect in a JVM that `spark-submit` launched."""
+    scratch = cleanup.enter_context(scratch_folder()).path
     variables = {
         # Each fragment takes as much memory as the last gave back, and getting it from the system anew is slow.
         "ARROW_DEFAULT_MEMORY_POOL": "system",
@@ -63,7 +67,6 @@ def task_settings(cleanup: ExitStack) -> dict[str, str]:
         variables["PYTHONPATH"] = source
     return {
         "spark.local.dir": scratch,
-        SPILL_FOLDER: scratch,
         "spark.sql.shuffle.partitions": str(4 * (os.cpu_count() or 1)),
         "spark.python.unix.domain.socket.enabled": "true",
         "spark.python.daemon.module": daemon.__name__,

@@ -16,7 +16,7 @@ from clickrank.engines.block_cache import DiskCache
 from clickrank.engines.memory_map import MappedFile, spill, temporary_subfolder, unspill
 from clickrank.engines.partitioning import DIRECT_PARTITIONS, balanced, shuffle_on_driver
 from clickrank.engines.protocol import Broadcast, Finish, Item, Part, Partition, Partitions, Result, Send
-from clickrank.engines.spark import SPILL_FOLDER, STARTED_BY_US
+from clickrank.engines.spark import STARTED_BY_US
 from clickrank.engines.spark.internals import java_context
 from clickrank.engines.spark.job_progress import CountingPartition, reporting_progress
 from clickrank.engines.spark.local_mode import is_local
@@ -30,12 +30,10 @@ class SparkEngine:
     name = "spark"
     block_cache = DiskCache
 
-    def __init__(self, context: SparkContext) -> None:
-        self._context = context
+    def __init__(self, context: SparkContext, spill_folder: Path | None = None) -> None:
+        self._context, self.spill_folder = context, spill_folder
         settings = java_context(context).sc().conf()
         self.result_limit: int | None = settings.getSizeAsBytes("spark.driver.maxResultSize", "1g") or None
-        folder = settings.get(SPILL_FOLDER, "")
-        self.spill_folder = Path(folder) if folder else None
         self._worker = _Worker(settings.contains(STARTED_BY_US), self.spill_folder)
 
     @property

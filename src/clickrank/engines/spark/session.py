@@ -1,4 +1,4 @@
-"""Starts Spark for a command that was given no session, and sets up a session for our queries."""
+"""Starts Spark for a command that was given no session."""
 
 import os
 import signal
@@ -12,7 +12,6 @@ from contextlib import ExitStack, contextmanager
 from pyspark import SparkConf, SparkContext
 from pyspark.sql import SparkSession
 
-from clickrank.engines.connect.session import setting
 from clickrank.engines.spark import STARTED_BY_US, internals, local_mode
 from clickrank.errors import ClickrankError
 from clickrank.messages.redaction import is_secret, redact
@@ -27,15 +26,6 @@ _DEFAULTS = {
     "spark.broadcast.compress": "false",
     STARTED_BY_US: "true",
 }
-_SQL_SETTINGS = {"spark.sql.ansi.enabled": "false", "spark.sql.legacy.timeParserPolicy": "CORRECTED"}
-# Databricks' serverless refuses these, so they are set only in a session that has changed them.
-_SQL_DEFAULTS = {
-    "spark.sql.caseSensitive": "false",
-    "spark.sql.parser.escapedStringLiterals": "false",
-    "spark.sql.parser.quotedRegexColumnNames": "false",
-    "spark.sql.timestampType": "TIMESTAMP_LTZ",
-}
-_SQL_SETTINGS_LOCK = threading.RLock()
 
 
 def is_submitted() -> bool:
@@ -85,26 +75,6 @@ def _submitted_settings() -> dict[str, str]:
         return {}
     internals.connect_to_jvm()
     return dict(SparkConf().getAll())
-
-
-@contextmanager
-def sql_settings(spark: SparkSession, timezone: str) -> Iterator[None]:
-    """Makes queries mean the same on any machine and in any Spark version, and then restores the session's settings.
-
-    A new session would not have the caller's functions and temporary views, and Spark Connect cannot make one.
-    """
-    wanted = _SQL_SETTINGS | {"spark.sql.session.timeZone": timezone}
-    with _SQL_SETTINGS_LOCK, ExitStack() as restore:
-        for name, value in (wanted | _SQL_DEFAULTS).items():
-            before = setting(spark, name)
-            if before == value or (before is None and name in _SQL_DEFAULTS):
-                continue
-            if before is None:
-                restore.callback(spark.conf.unset, name)
-            else:
-                restore.callback(spark.conf.set, name, before)
-            spark.conf.set(name, value)
-        yield
 
 
 def _launch_jvm(settings: dict[str, str], verbose: bool) -> None:

@@ -10,7 +10,7 @@ import numpy as np
 from pyspark.errors import PySparkException
 
 from clickrank.engines.runtime import Runtime
-from clickrank.engines.spark.session import sql_settings
+from clickrank.engines.spark.query_settings import sql_settings
 from clickrank.export.inputs import stored_dataset
 from clickrank.io.dataframes import frame_of
 from clickrank.numerics.arrays import Array

@@ -17,7 +17,7 @@ from clickrank.columns.names import BAD_INPUT, FRAGMENT, INTERNAL, LINE, PROBLEM
 from clickrank.columns.types import as_type
 from clickrank.config.schema import SOURCE_ROW, Explode, Log
 from clickrank.engines.runtime import Runtime
-from clickrank.engines.spark.session import sql_settings
+from clickrank.engines.spark.query_settings import sql_settings
 from clickrank.errors import ConfigError, DataError, listing, suggestion
 from clickrank.io.dataframes import frame_of, in_each_partition
 from clickrank.io.dataset import Dataset

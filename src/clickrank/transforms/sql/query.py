@@ -13,7 +13,7 @@ from pyspark.sql import functions as F
 from clickrank.columns.names import BAD_INPUT, FRAGMENT, ROW, TIME
 from clickrank.columns.times import TimeColumn
 from clickrank.engines.runtime import Runtime
-from clickrank.engines.spark.session import sql_settings
+from clickrank.engines.spark.query_settings import sql_settings
 from clickrank.errors import ClickrankError, ConfigError, DataError, suggestion
 from clickrank.io.dataframes import frame_of
 from clickrank.io.dataset import Dataset
