@@ -35,6 +35,14 @@ def test_workers_start_with_our_imports_and_end_with_the_driver(is_killed):
     assert not any(command_lines(left).values())
 
 
+def test_workers_start_by_themselves_if_the_fork_server_cannot():
+    script = DRIVER.replace('"kept"', '"kept", "spark.executorEnv.CLICKRANK_FORK_SERVER": "/no/such/folder/fork"')
+    assert (
+        subprocess.run([sys.executable, "-c", script], input="", capture_output=True, text=True).stdout
+        == "False kept\n"
+    )
+
+
 def test_large_parts_are_shuffled_in_order_and_leave_no_file(spark, tmp_path):
     def send(partition):
         return [(shard, np.full(50_000, 10.0 * item + shard)) for item in partition for shard in range(2)]
