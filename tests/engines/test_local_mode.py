@@ -37,10 +37,8 @@ def test_workers_start_with_our_imports_and_end_with_the_driver(is_killed):
 
 def test_workers_start_by_themselves_if_the_fork_server_cannot():
     script = DRIVER.replace('"kept"', '"kept", "spark.executorEnv.CLICKRANK_FORK_SERVER": "/no/such/folder/fork"')
-    assert (
-        subprocess.run([sys.executable, "-c", script], input="", capture_output=True, text=True).stdout
-        == "False kept\n"
-    )
+    done = subprocess.run([sys.executable, "-c", script], input="", capture_output=True, text=True)
+    assert done.stdout == "False kept\n"
 
 
 def test_large_parts_are_shuffled_in_order_and_leave_no_file(spark, tmp_path):

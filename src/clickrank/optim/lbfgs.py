@@ -1,21 +1,16 @@
 """Preconditioned L-BFGS. With an L1 penalty it moves within one orthant a step, and leaves exact zeros."""
 
 from collections import deque
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
-from scipy.linalg.blas import daxpy
 
 from clickrank.numerics.arrays import Array
 from clickrank.numerics.blas import blas_threads
 from clickrank.optim.preconditioner import Preconditioner
 from clickrank.optim.problem import MeanLoss, Penalty, Point, Solution, Stop, Watcher
+from clickrank.optim.quasi_newton import Pair, add_penalty, falls_enough, pairs_kept, shortening, two_loops
 
-_MEMORY_BYTES = 2**29
-_MOST_PAIRS = 12
-_SUFFICIENT_DECREASE = 1e-4
 _STALE_DECREASE = 0.25
 _STALE_PAIRS = 0.15  # a change in the loss under one penalty
 _STALE_STEPS = 30
@@ -24,36 +19,6 @@ _STALE_OVERSHOOTS = 2  # L-BFGS learns enough from the first.
 _LEAST_CAUTION, _MOST_CAUTION = 2.0, 10.0
 _ORTHANT_TRIES = 2
 _ROUNDING = 1e-15
-
-
-def pairs_kept(weights: int) -> int:
-    return int(np.clip(_MEMORY_BYTES // (16 * weights), 3, _MOST_PAIRS))
-
-
-@dataclass(frozen=True)
-class Pair:
-    """A step, and the change in the gradient along it."""
-
-    step: Array
-    change: Array
-    bend: float
-
-    @classmethod
-    def of(cls, step: Array, change: Array) -> "Pair":
-        return cls(step, change, float(np.vdot(step, change)))
-
-
-def two_loops(gradient: Array, pairs: Iterable[Pair], precondition: Callable[[Array], Array]) -> Array:
-    """Returns L-BFGS's direction. `precondition` applies the first guess at the inverse Hessian."""
-    direction, amounts = -gradient, []
-    pairs = [pair for pair in pairs if pair.bend > 0]
-    for pair in reversed(pairs):
-        amounts.append(np.vdot(pair.step, direction) / pair.bend)
-        daxpy(pair.change.ravel(), direction.ravel(), a=-amounts[-1])
-    direction = precondition(direction)
-    for pair, amount in zip(pairs, reversed(amounts), strict=True):
-        daxpy(pair.step.ravel(), direction.ravel(), a=amount - np.vdot(pair.change, direction) / pair.bend)
-    return direction
 
 
 class Lbfgs:
@@ -89,7 +54,7 @@ class Lbfgs:
         return Solution(self.point.weights, objective, "separation" if separating else stop, gap, separating)
 
     def _adopt(self, penalty: Penalty) -> None:
-        """The penalty's part in each pair is known exactly, so what was learned of the loss is kept while it holds."""
+        """What was learned of the loss is kept while it holds."""
         added = penalty.l2 - self._penalty.l2
         self._penalty = penalty
         if added.any():
@@ -97,9 +62,7 @@ class Lbfgs:
             if abs(self.point.loss - self._loss_at_penalty) > _STALE_PAIRS * self._loss_at_penalty:
                 self._pairs.clear()
             self._loss_at_penalty = self.point.loss
-            for _ in range(len(self._pairs)):
-                pair = self._pairs.popleft()
-                self._pairs.append(Pair.of(pair.step, pair.change + added * pair.step))
+            add_penalty(self._pairs, added)
 
     def _move_to(self, point: Point) -> None:
         self.point = point
@@ -151,14 +114,13 @@ class Lbfgs:
                 weights[:, 1:][weights[:, 1:] * here.weights[:, 1:] < 0] = 0
             trial = self._loss.at(weights, curvature=self._is_stale())
             rise = penalty.objective(trial) - objective
-            if rise <= _SUFFICIENT_DECREASE * length * slope:
+            if falls_enough(rise, slope * length):
                 step = weights - here.weights
                 self._pairs.append(Pair.of(step, trial.gradient - here.gradient + penalty.l2 * step))
                 self._move_to(trial)
                 return True
             self._overshoots += 1
-            lowest_of_parabola = -slope * length / (2 * (rise - slope * length)) if np.isfinite(rise) else 0
-            length *= float(np.clip(lowest_of_parabola, 0.1, 0.5))
+            length *= shortening(rise, slope * length)
         return False
 
     def _is_stale(self) -> bool:

@@ -7,10 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from clickrank.numerics.arrays import Array
-from clickrank.optim.lbfgs import Pair, pairs_kept, two_loops
+from clickrank.optim.quasi_newton import Pair, add_penalty, falls_enough, pairs_kept, shortening, two_loops
 
 _MOST_PAIRS = 10
-_SUFFICIENT_DECREASE = 1e-4
 _TRIES = 6
 _SCALES = (0.05, 2.0)
 
@@ -31,11 +30,8 @@ class StepwiseLbfgs:
         self.parameters, self.derivatives = start, loss(start)
 
     def penalize(self, l2: Array) -> None:
-        """The penalty's part in each pair is known exactly, so what was learned of the loss is kept."""
-        added, self._l2 = l2 - self._l2, l2
-        for _ in range(len(self._pairs)):
-            pair = self._pairs.popleft()
-            self._pairs.append(Pair.of(pair.step, pair.change + added * pair.step))
+        add_penalty(self._pairs, l2 - self._l2)
+        self._l2 = l2
 
     def step(self, precondition: Callable[[Array], Array]) -> bool:
         """Returns False if no step lowers the objective."""
@@ -47,12 +43,12 @@ class StepwiseLbfgs:
             moved = self.parameters + step
             there = self._loss(moved)
             rise = self._objective(moved, there) - objective
-            if rise <= _SUFFICIENT_DECREASE * slope:
+            if falls_enough(rise, slope):
                 self._pairs.append(Pair.of(step, there.gradient - here.gradient + self._l2 * step))
                 self.parameters, self.derivatives = moved, there
                 return True
-            shortening = float(np.clip(-slope / (2 * (rise - slope)), 0.1, 0.5)) if np.isfinite(rise) else 0.1
-            step, slope = step * shortening, slope * shortening
+            share = shortening(rise, slope)
+            step, slope = step * share, slope * share
         return False
 
     def _direction(self, gradient: Array, precondition: Callable[[Array], Array]) -> Array:

@@ -12,7 +12,7 @@ from clickrank.errors import ConfigError
 from clickrank.features.encoder import Encoder
 from clickrank.io.column_cache import CELL_BYTES
 from clickrank.io.dataset import Dataset
-from clickrank.optim.lbfgs import pairs_kept
+from clickrank.optim.quasi_newton import pairs_kept
 from clickrank.training.fitter import Layout
 
 _WORKING_VECTORS = 14
