@@ -202,6 +202,21 @@ def test_raw_lists_explain_and_a_table_as_output(connected, far, tmp_path):
         assert session.table("scores").count() == 20
 
 
+def test_earlier_events_give_the_model_that_they_give_without_connect(project, connected, far, tmp_path):
+    client = Project(tmp_path / "client")
+    for one, folder in [(project, project.folder), (client, far.path)]:
+        events = {"path": folder / "log.parquet", "on": "item", "time": "time", "by": "click"}
+        one.configure(
+            log={"path": folder / "log.parquet", "request": "page"}, features={"events": [events]}, model=QUICK
+        )
+    far.write("log.parquet", log := LOG.assign(page=LOG.index // 5))
+    project.train(log)
+    with connected():
+        client.run("train")
+    assert "item_events_rank" in set(client.weights.feature)
+    assert_same_weights(client, project)
+
+
 def test_a_shuffle_keeps_the_order_of_the_partitions_and_spreads_its_shards(runtime):
     def send(partition):
         return [(shard, (partition.number, turn)) for turn in range(2) for shard in range(5)]

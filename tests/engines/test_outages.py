@@ -38,7 +38,11 @@ if any("fork_server" in word for word in sys.orig_argv):
 """
 JOBS = {
     "rdd": {"model": {"engine": "spark", "l2": 0.01}},
-    "sql": {"log": {"derive": {"cheap": "price < 9"}}, "features": {"categorical": ["cheap"]}, "model": {"l2": 0.01}},
+    "sql": {
+        "log": {"derive": {"cheap": "log(price) < 2"}},
+        "features": {"categorical": ["cheap"]},
+        "model": {"l2": 0.01},
+    },
 }
 each_job = pytest.mark.parametrize("job", JOBS)
 
