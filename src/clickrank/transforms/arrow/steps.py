@@ -10,7 +10,6 @@ import pyarrow.compute as pc
 
 from clickrank.columns import cells
 from clickrank.columns.names import BAD_INPUT, FRAGMENT, ROW, ByName, Names
-from clickrank.columns.types import as_type
 from clickrank.engines.runtime import Runtime
 from clickrank.engines.sums import total
 from clickrank.io.fragments import Fragment, sidecar_file
@@ -103,11 +102,8 @@ def run_in_tasks(plan: TransformPlan, all_views: Views, before: Computed, runtim
     def compute(partition: Sequence[tuple[Fragment, Fragment]]) -> Iterator[dict[int, int]]:
         indexed = {number: _read_side(*source) for number, source in sources.items()}
         for fragment, after_sql in partition:
-            columns = steps.apply(log.read(fragment), indexed)
-            problems = columns[BAD_INPUT]
-            if after_sql.sidecars != fragment.sidecars:
-                problems = pc.coalesce(as_type(after_sql.read([BAD_INPUT])[BAD_INPUT], pa.string()), problems)
-            table = pa.table({BAD_INPUT: problems, **{name: columns[own] for name, own in outputs.items()}})
+            columns = steps.apply(log.read(fragment.with_column_of(after_sql, BAD_INPUT)), indexed)
+            table = pa.table({BAD_INPUT: columns[BAD_INPUT], **{name: columns[own] for name, own in outputs.items()}})
             sidecar_file(folder, fragment.number).write_table(table, write_statistics=False)
             yield {number: int(np.count_nonzero(columns[flag])) for number, flag in flags.items()}
 

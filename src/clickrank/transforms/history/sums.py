@@ -48,10 +48,14 @@ class Sums(NamedTuple):
         by_key, last = SortedGroups(self.keys, self.periods), periods - lag
         totals = np.stack([self.clicks[by_key.order], self.impressions[by_key.order]], dtype=float)
         _accumulate(by_key.offsets, totals)
-        begin, end = by_key.below(keys, last + 1)
-        ends = [end] if window is None else [end, by_key.below(keys, last - window + 1)[1]]
-        through, *too_early = (np.pad(totals, ((0, 0), (1, 0))).take(one * (one > begin), axis=1) for one in ends)
-        return through - sum(too_early)
+        totals = np.pad(totals, ((0, 0), (1, 0)))
+
+        def before(limits: Array) -> Array:
+            """A key with no earlier period takes the column of zeros."""
+            begin, end = by_key.below(keys, limits)
+            return totals.take(np.where(end > begin, end, 0), axis=1)
+
+        return before(last + 1) if window is None else before(last + 1) - before(last - window + 1)
 
 
 @compiled
